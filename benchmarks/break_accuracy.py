@@ -17,9 +17,9 @@ from accuracy_methods import evogrove
 from sklearn.metrics import roc_auc_score
 from tsfresh.feature_extraction import EfficientFCParameters
 
-from evogrove.engine.forest.splits import split_rows
+from evogrove.engine.forest.dataset.splits import split_rows
 from evogrove.engine.hardware import cores_present
-from evogrove.tasks.data.structural_break import structural_break
+from evogrove.tasks.data.builtin.structural_break import structural_break
 
 
 def features(values: np.ndarray, mask: np.ndarray) -> np.ndarray:

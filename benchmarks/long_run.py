@@ -16,9 +16,9 @@ import psutil
 from overhead import program, write_task
 
 from evogrove.client.session import Session, connect
-from evogrove.engine.programs.evaluation import Evaluation
-from evogrove.engine.programs.fingerprint import fingerprint
-from evogrove.engine.store import Draw, Outcome, Pending, Proposal, Store, open_store
+from evogrove.engine.programs.evaluator import Evaluation
+from evogrove.engine.programs.source.fingerprint import fingerprint
+from evogrove.engine.store import Draw, Pending, Proposal, Store, StoredOutcome, open_store
 
 MB = 2**20
 
@@ -48,7 +48,7 @@ async def store_steps(store: Store, run: str, numbers: range) -> None:
             )
             added = await transaction.add_submission(run, proposal, "")
             detail = Evaluation(score=score).model_dump(mode="json", exclude={"construction"})
-            outcome = Outcome(status="scored", score=score, kept=True, detail=detail)
+            outcome = StoredOutcome(status="scored", score=score, kept=True, detail=detail)
             await transaction.settle(Pending(run, added, "step", None, "", 0), outcome)
 
 

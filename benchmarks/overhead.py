@@ -38,7 +38,7 @@ def write_task(folder: Path) -> Path:
 
 def serve_floor(folder: Path, preload: tuple[str, ...], requests: Connection) -> None:
     from evogrove.engine.sandbox.access import Access, installation
-    from evogrove.engine.sandbox.backends import system_backend
+    from evogrove.engine.sandbox.confinement.backends import system_backend
 
     for name in preload:
         importlib.import_module(name)
@@ -89,11 +89,11 @@ async def cost(
 
 
 async def measure(folder: Path, rounds: int, candidates: int) -> None:
-    from evogrove.engine.programs.evaluation import _PRELOAD
-    from evogrove.engine.programs.search import ProgramSearch
+    from evogrove.engine.programs.evaluator import _PRELOAD
+    from evogrove.engine.runs.program_search import ProgramSearch
     from evogrove.engine.sandbox.child import THREAD_VARIABLES
     from evogrove.engine.store import open_store
-    from evogrove.engine.workspace import open_workspace
+    from evogrove.engine.workspace.serving import open_workspace
 
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     ours, theirs = get_context("spawn").Pipe()

@@ -7,7 +7,7 @@ import random
 from collections.abc import Iterator
 from itertools import combinations, count
 
-from evogrove.engine.forest.mutation import Mutation
+from evogrove.engine.forest.graph.mutation import Mutation
 
 SIDES = ("pre", "post")
 _VIEWS = {

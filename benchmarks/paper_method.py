@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from evogrove.engine.forest.configurations import Configuration
-from evogrove.engine.forest.graph import Alternative, Graph
-from evogrove.engine.forest.invocation import default_device
-from evogrove.engine.forest.ridge import ALPHAS
-from evogrove.engine.forest.samples import Split
-from evogrove.engine.forest.scope import compiled
+from evogrove.engine.forest.dataset.samples import Split
+from evogrove.engine.forest.execution.invocation import default_device
+from evogrove.engine.forest.execution.scope import compiled
+from evogrove.engine.forest.graph.configurations import Configuration
+from evogrove.engine.forest.graph.structure import Alternative, Graph
+from evogrove.engine.forest.scoring.ridge import ALPHAS
 
 
 def features(

@@ -16,13 +16,13 @@ import paper_graph
 import paper_method
 import psutil
 
-from evogrove.engine.forest.mutation import Mutation
-from evogrove.engine.forest.rundata import write_split_data
+from evogrove.engine.forest.dataset.splits import split_rows
+from evogrove.engine.forest.dataset.storage import write_split_data
+from evogrove.engine.forest.graph.island_state import IslandState, from_plain, to_plain
+from evogrove.engine.forest.graph.mutation import Mutation
 from evogrove.engine.forest.service import ForestService
 from evogrove.engine.forest.settings import ForestSettings
-from evogrove.engine.forest.splits import split_rows
-from evogrove.engine.forest.state import IslandState, from_plain, to_plain
-from evogrove.tasks.data.structural_break import ROWS, structural_break
+from evogrove.tasks.data.builtin.structural_break import ROWS, structural_break
 
 
 def load(rows: int, device: str) -> ForestService:

@@ -10,8 +10,8 @@ import click
 import numpy as np
 
 from evogrove.client.session import connect
-from evogrove.engine.programs.evaluation import Evaluation
-from evogrove.engine.store import Draw, Outcome, Pending, Proposal, open_store
+from evogrove.engine.programs.evaluator import Evaluation
+from evogrove.engine.store import Draw, Pending, Proposal, StoredOutcome, open_store
 from evogrove.server.budget import tokens
 
 NAMED = 5  # concepts of each program
@@ -44,7 +44,7 @@ async def fill(workspace: Path, run: str, programs: int, paths: list[str]) -> No
             detail = Evaluation(score=score).model_dump()
             await transaction.settle(
                 Pending(run, number, "step", None, None, 0),
-                Outcome(status="scored", score=score, kept=True, detail=detail),
+                StoredOutcome(status="scored", score=score, kept=True, detail=detail),
             )
 
 

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
-from evogrove.engine.programs.evaluation import ProgramEvaluator
-from evogrove.engine.programs.peers.folders import SHINKA
-from evogrove.engine.programs.task import ProgramTask
+from evogrove.engine.programs.evaluator import ProgramEvaluator
+from evogrove.engine.programs.task.definition import ProgramTask
+from evogrove.engine.programs.task.peer_settings import SHINKA
 from evogrove.engine.sandbox import Sandbox
 
 OPENEVOLVE = """

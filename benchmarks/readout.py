@@ -11,13 +11,13 @@ import numpy as np
 import paper_method
 import torch
 
-from evogrove.engine.forest.cache import Cache
-from evogrove.engine.forest.execution import Executor
-from evogrove.engine.forest.graph import Alternative, Graph
-from evogrove.engine.forest.samples import Samples
-from evogrove.engine.forest.splits import fold_rows
-from evogrove.engine.forest.terms import Plan, Planner
-from evogrove.engine.forest.validation import CrossValidation
+from evogrove.engine.forest.dataset.samples import Samples
+from evogrove.engine.forest.dataset.splits import fold_rows
+from evogrove.engine.forest.execution.cache import Cache
+from evogrove.engine.forest.execution.executor import Executor
+from evogrove.engine.forest.execution.terms import Plan, Planner
+from evogrove.engine.forest.graph.structure import Alternative, Graph
+from evogrove.engine.forest.scoring.validation import CrossValidation
 
 CONFIGURATIONS, FEATURES = 64, 53
 

@@ -16,10 +16,18 @@ import click
 from playwright.sync_api import sync_playwright
 from plotly.offline import get_plotlyjs
 
-from evogrove.engine.kinds import open_run
-from evogrove.engine.programs.search import ProgramSearch
+from evogrove.engine.runs.kinds import open_run
+from evogrove.engine.runs.program_search import ProgramSearch
 from evogrove.engine.sandbox import Sandbox
-from evogrove.engine.store import Draw, Outcome, Pending, Proposal, RunRecord, Store, open_store
+from evogrove.engine.store import (
+    Draw,
+    Pending,
+    Proposal,
+    RunRecord,
+    Store,
+    StoredOutcome,
+    open_store,
+)
 from evogrove.report.contents import Reporter
 from evogrove.report.page import write_page
 from evogrove.tasks.folders import builtin_tasks
@@ -58,7 +66,7 @@ async def generate(store: Store, steps: int, lines: int, changed: int) -> None:
                 summary=f"Rewrite lines {start} on, to combine {' and '.join(concepts[:2])}.",
             )
             failure = rng.choice(list(FAILURES)) if number and rng.random() < 0.15 else ""
-            outcome = Outcome(
+            outcome = StoredOutcome(
                 status="failed" if failure else "scored",
                 score=None if failure else score,
                 kept=not failure,

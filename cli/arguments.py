@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from evogrove.client.local import default_workspace
+from evogrove.client.workspace import default_workspace
 
 workspace_option = click.option(
     "--workspace",

@@ -11,8 +11,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from evogrove.client.progress import Progress, Tally
-from evogrove.engine.wording import counted
+from evogrove.client.unattended.progress import Progress, Tally
+from evogrove.engine.text.wording import counted
 
 LOG_SECONDS = 10  # between lines, where standard error is not a terminal
 _ISLAND_ROWS = 16

@@ -9,11 +9,11 @@ import click
 from pydantic import ValidationError
 
 from evogrove.cli.arguments import allow_option, cluster_option, unconfined_option, workspace_option
-from evogrove.client.plan import Plan
-from evogrove.client.providers import with_models
-from evogrove.client.settings import Limits, LoopSettings
+from evogrove.client.llm.providers import with_models
+from evogrove.client.settings import LoopSettings, StopLimits
+from evogrove.client.unattended.plan import LoopPlan
 
-_SETTINGS = {**LoopSettings.model_fields, **Limits.model_fields}
+_SETTINGS = {**LoopSettings.model_fields, **StopLimits.model_fields}
 _METAVARS = {"model": "PROVIDER:NAME", "base_url": "URL", "price": "MODEL=IN,OUT"}
 
 
@@ -78,7 +78,7 @@ class Choices:
             )
         return choices
 
-    def amend(self, plan: Plan) -> Plan:
+    def amend(self, plan: LoopPlan) -> LoopPlan:
         """`plan` with what was typed. A limit that was typed counts from now."""
         settings = with_models(plan.settings, self.given.get("model", plan.settings.model))
         try:

@@ -25,7 +25,11 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return getattr(import_module(f"evogrove.cli.{name}"), name) if name in COMMANDS else None
+        return (
+            getattr(import_module(f"evogrove.cli.commands.{name}"), name)
+            if name in COMMANDS
+            else None
+        )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -12,15 +12,15 @@ import click
 from evogrove.cli.display import printable, short_score, showing
 from evogrove.cli.loop_options import Choices
 from evogrove.client.errors import LoopError
-from evogrove.client.plan import Plan, PlanFile
-from evogrove.client.progress import Progress
 from evogrove.client.session import Answer, Session, connect, connect_http
-from evogrove.client.unattended import search
-from evogrove.engine.wording import counted
+from evogrove.client.unattended.plan import LoopPlan, PlanFile
+from evogrove.client.unattended.progress import Progress
+from evogrove.client.unattended.supervisor import search
+from evogrove.engine.text.wording import counted
 from evogrove.server import results
 
 if TYPE_CHECKING:
-    from evogrove.client.loop import Team
+    from evogrove.client.unattended.loop import Team
 
 INTERRUPTED = 130
 _FEATURES = 5
@@ -72,7 +72,7 @@ def _command(name: str, run_id: str, choices: Choices) -> str:
 async def carry_out(
     session: Session,
     brief: Answer[results.Brief],
-    plan: Plan,
+    plan: LoopPlan,
     team: "Team | None",
     choices: Choices,
 ) -> int:

@@ -11,7 +11,7 @@ from mcp.client import Transport
 from mcp.client.streamable_http import streamable_http_client
 
 from evogrove.client.errors import Refused
-from evogrove.client.local import default_workspace, read_token
+from evogrove.client.workspace import default_workspace, read_token
 
 _TIMEOUT = httpx2.Timeout(30, read=300)
 _WHERE = "Set EVOGROVE_TOKEN to the text of `http-token` in the server's workspace."

@@ -19,7 +19,7 @@ class _Settings(BaseModel):
         return self.model_validate(dict(self) | own)
 
 
-class Limits(_Settings):
+class StopLimits(_Settings):
     """The search ends at the first of these that is reached."""
 
     steps: int | None = Field(default=None, ge=0, description="Stop after this many steps.")

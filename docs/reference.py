@@ -16,10 +16,10 @@ from evogrove.engine.concepts import SelectionSettings
 from evogrove.engine.forest.settings import ForestSettings
 from evogrove.engine.lab.worlds import World
 from evogrove.engine.programs.settings import ProgramSettings
-from evogrove.engine.programs.taskfile import OVERRIDABLE, TaskFile
+from evogrove.engine.programs.task.taskfile import OVERRIDABLE, TaskFile
 from evogrove.server.app import declare
 from evogrove.server.results import Result
-from evogrove.server.tools import TOOLS, Entry
+from evogrove.server.tools import TOOLS, ToolSpec
 from evogrove.tasks.data.settings import DataSettings
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -82,7 +82,7 @@ def _fields(schema: dict[str, Any]) -> Iterator[str]:
     return _table(("Name", "Values", "Default", "Meaning"), rows)
 
 
-def _tool(entry: Entry) -> Iterator[str]:
+def _tool(entry: ToolSpec) -> Iterator[str]:
     tool = declare(entry)
     hints = {
         "read-only": entry.read_only,

@@ -5,14 +5,14 @@ from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Protocol
 
-from evogrove.engine.forest.export import FittedGraph
-from evogrove.engine.forest.mutation import Mutation
+from evogrove.engine.forest.export.model_files import FittedGraph
+from evogrove.engine.forest.graph.island_state import HoldoutScore, IslandState, Verdict
+from evogrove.engine.forest.graph.mutation import Mutation
 from evogrove.engine.forest.settings import ForestSettings
-from evogrove.engine.forest.state import HoldoutScore, IslandState, Verdict
 from evogrove.engine.forest.workers import SERVICE_MODULE, ForestWorkers
 from evogrove.engine.hardware import cores_present
-from evogrove.engine.programs.evaluation import Evaluation, ProgramEvaluator
-from evogrove.engine.programs.task import ProgramTask
+from evogrove.engine.programs.evaluator import Evaluation, ProgramEvaluator
+from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.sandbox import Sandbox
 
 
@@ -21,7 +21,7 @@ class Programs(Protocol):
         """Wait for a free slot, and score the program there."""
 
 
-class Islands(Protocol):
+class IslandWorkers(Protocol):
     """The workers of one forest run."""
 
     async def step(self, state: IslandState, mutation: Mutation) -> tuple[IslandState, Verdict]:
@@ -40,7 +40,7 @@ class Machines(Protocol):
     @property
     def programs(self) -> Programs: ...
 
-    def islands(self, data: Path, settings: ForestSettings, seed: int, count: int) -> Islands:
+    def islands(self, data: Path, settings: ForestSettings, seed: int, count: int) -> IslandWorkers:
         """Workers for the `count` islands of the run whose data is in the folder `data`."""
 
     async def check(self) -> None:
@@ -57,7 +57,7 @@ class ThisMachine:
         self._sandbox, self._cores = sandbox, cores
         self.programs = ProgramEvaluator(sandbox, cores)
 
-    def islands(self, data: Path, settings: ForestSettings, seed: int, count: int) -> Islands:
+    def islands(self, data: Path, settings: ForestSettings, seed: int, count: int) -> IslandWorkers:
         return ForestWorkers(self._sandbox, data, settings, seed, count, self._cores)
 
     async def check(self) -> None:

@@ -15,12 +15,12 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.export import write_model
-from evogrove.engine.forest.inheritance import graph_in_force
-from evogrove.engine.forest.local import LocalSearch, live_model
-from evogrove.engine.forest.prediction import Model
+from evogrove.engine.forest.export.model_files import write_model
+from evogrove.engine.forest.in_process import InProcessSearch, live_model
+from evogrove.engine.forest.runtime.prediction import Model
 from evogrove.engine.forest.settings import NUMBER_METRICS, ForestSettings
-from evogrove.engine.options import pick_settings
+from evogrove.engine.forest.warm_start import graph_in_force
+from evogrove.engine.text.options import pick_settings
 from evogrove.estimators.rows import check_feature_names, new_rows, training_rows
 from evogrove.tasks.data.loading import dataset_from_memory
 
@@ -111,7 +111,7 @@ class _EvoForest(BaseEstimator):
             if groups is not None:
                 codes = np.unique(column_or_1d(groups), return_inverse=True)[1]
                 dataset = replace(dataset, groups=codes)
-            search = LocalSearch(dataset, settings, int(seed), self.graph or "")
+            search = InProcessSearch(dataset, settings, int(seed), self.graph or "")
         except UserError as error:
             raise ValueError(str(error)) from None
         search.search(*limits)

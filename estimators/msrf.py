@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from evogrove.engine.forest.msrf import multi_space_features
-from evogrove.engine.forest.signals import as_series
+from evogrove.engine.forest.runtime.msrf import multi_space_features
+from evogrove.engine.forest.runtime.signals import as_series
 
 
 class MSRFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

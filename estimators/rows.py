@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from evogrove.engine.forest.dataset import Schema
+from evogrove.engine.forest.dataset.schema import Schema
 
 
 def training_rows(estimator: BaseEstimator, X: Any) -> Any:

@@ -9,20 +9,20 @@ from typing import Any
 import anyio
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.search import ForestSearch
-from evogrove.engine.programs.search import ProgramSearch
-from evogrove.engine.run import Run
+from evogrove.engine.runs.forest_search import ForestSearch
+from evogrove.engine.runs.program_search import ProgramSearch
+from evogrove.engine.runs.run import Run
 from evogrove.engine.sandbox import Sandbox
 from evogrove.engine.store.exchanges import Exchanges
-from evogrove.report import charts, program_charts
-from evogrove.report.answer import answer, score_format
+from evogrove.report.charts import figures, programs
+from evogrove.report.charts.graph import graph_chart, in_force
+from evogrove.report.charts.islands import island_charts
+from evogrove.report.charts.model import model_charts, ranked_features
 from evogrove.report.drawing import draw_best, has_drawing
-from evogrove.report.graph_chart import graph_chart, in_force
-from evogrove.report.island_charts import island_charts
-from evogrove.report.journal import Journal, Step
-from evogrove.report.model_charts import model_charts, ranked_features
+from evogrove.report.headline import answer, score_format
+from evogrove.report.journal import Journal, JournalStep
 from evogrove.report.outline import outline
-from evogrove.report.page import Report, render_body
+from evogrove.report.page import ReportPage, render_body
 from evogrove.report.payload import pack
 
 _CONCEPTS = 200
@@ -38,9 +38,9 @@ class Reporter:
         self._journal = Journal(run)
         self._drawing: tuple[int | None, dict[str, str]] | None = None
         self._state: object = None
-        self._report: Report | None = None
+        self._report: ReportPage | None = None
 
-    async def report(self) -> Report:
+    async def report(self) -> ReportPage:
         run, journal = self._run, self._journal
         await journal.catch_up()
         if (record := await run.store.run(run.id)) is None:
@@ -69,7 +69,7 @@ class Reporter:
             memoranda=memoranda,
             left_out=left_out,
         )
-        self._state, self._report = state, Report(record.task, body, data)
+        self._state, self._report = state, ReportPage(record.task, body, data)
         return self._report
 
     async def _own_values(self) -> dict[str, Any]:
@@ -80,7 +80,7 @@ class Reporter:
         else:
             assert isinstance(search, ProgramSearch)
             values = await self._program(search)
-        values["charts"]["growth"] = charts.concept_growth(self._journal)
+        values["charts"]["growth"] = figures.concept_growth(self._journal)
         chosen = {name: value for name, value in record.setup.settings.items() if value is not None}
         settings = {"islands": record.islands, "seed": record.seed, **chosen}
         return values | {"settings": values.get("settings", {}) | settings}
@@ -90,12 +90,12 @@ class Reporter:
         return {
             "drawing": await self._best_drawing() if has_drawing(self._run) else None,
             "charts": {
-                "progress": charts.progress(journal, task.best_known),
-                "lineage": program_charts.lineage(journal),
-                "failures": program_charts.failures(steps),
-                "time": charts.time_per_step(steps[1:]) if steps[1:] else None,
+                "progress": figures.progress(journal, task.best_known),
+                "lineage": programs.lineage(journal),
+                "failures": programs.failures(steps),
+                "time": figures.time_per_step(steps[1:]) if steps[1:] else None,
             },
-            "failures": program_charts.common_failures(steps),
+            "failures": programs.common_failures(steps),
             "description": task.description,
             "settings": {**task.parameters, "timeout": task.timeout},
         }
@@ -107,7 +107,7 @@ class Reporter:
         goal = f"Predict {schema.target} from: {', '.join(inputs)}."
         return {
             "charts": {
-                "progress": charts.progress(self._journal),
+                "progress": figures.progress(self._journal),
                 "graph": graph_chart(state, set(inputs)),
                 **model_charts(state, schema),
                 **course,
@@ -131,7 +131,7 @@ class Reporter:
             self._drawing = best, drawing
         return self._drawing[1]
 
-    def _milestones(self) -> list[tuple[Step, float | None]]:
+    def _milestones(self) -> list[tuple[JournalStep, float | None]]:
         """The latest and the largest, each with its change, latest first."""
         records = self._journal.milestones()
         gains = [(b, (b.score or 0.0) - (a.score or 0.0)) for a, b in pairwise(records)]

@@ -7,14 +7,14 @@ import anyio
 from PIL import Image
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.programs.search import ProgramSearch
-from evogrove.engine.run import Run
-from evogrove.engine.sandbox import Limits, Sandbox, WorkerError, WorkerLost
+from evogrove.engine.runs.program_search import ProgramSearch
+from evogrove.engine.runs.run import Run
+from evogrove.engine.sandbox import ResourceLimits, Sandbox, WorkerError, WorkerLost
 from evogrove.report.palette import Theme
 
 SIDE = 800  # pixels
 SECONDS = 10.0  # for one theme
-_EASEL = "evogrove.report.easel"
+_DRAW_WORKER = "evogrove.report.draw_worker"
 
 
 def has_drawing(run: Run) -> bool:
@@ -39,9 +39,9 @@ async def draw_best(run: Run, sandbox: Sandbox, themes: Sequence[Theme]) -> list
     }
     try:
         worker = await sandbox.start(
-            f"{_EASEL}:Easel",
-            limits=Limits(message_mb=4),
-            preload=[_EASEL, "matplotlib.backends.backend_agg"],
+            f"{_DRAW_WORKER}:DrawWorker",
+            limits=ResourceLimits(message_mb=4),
+            preload=[_DRAW_WORKER, "matplotlib.backends.backend_agg"],
             readable=[task.folder],
         )
         try:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from evogrove.engine.run import Run
+from evogrove.engine.runs.run import Run
 from evogrove.engine.store import Settled
 from evogrove.report.sources import Sources
 
@@ -27,7 +27,7 @@ class Shape:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class JournalStep:
     """The seed, which has `index` 0, or a step. Scores have the task's own sign."""
 
     index: int
@@ -53,8 +53,8 @@ def shorten(text: str, length: int = _SUMMARY) -> str:
 class Journal:
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.steps: list[Step] = []
-        self.by_number: dict[int, Step] = {}
+        self.steps: list[JournalStep] = []
+        self.by_number: dict[int, JournalStep] = {}
         self.sources = Sources()
         self.position = 0
 
@@ -72,7 +72,7 @@ class Journal:
         is_program = self.run.record.kind == "program"
         parent = proposal.draw.parent if is_program and proposal.draw else None
         cause = outcome.error or (verdict["reason"] if verdict else detail.get("cause", ""))
-        step = Step(
+        step = JournalStep(
             index=len(self.steps),
             number=submission.number,
             parent=parent,
@@ -116,11 +116,11 @@ class Journal:
             configurations=detail["verdict"]["configurations"],
         )
 
-    def milestones(self) -> list[Step]:
+    def milestones(self) -> list[JournalStep]:
         """The steps that were the best in their time."""
         return [self.by_number[number] for number in self.run.bests if number in self.by_number]
 
-    def ancestry(self, step: Step) -> Iterator[Step]:
+    def ancestry(self, step: JournalStep) -> Iterator[JournalStep]:
         """From `step` back to the seed."""
         yield step
         while step.parent is not None:

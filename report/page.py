@@ -26,7 +26,7 @@ _TEMPLATES.filters["thousands"] = "{:,}".format
 
 
 @dataclass(frozen=True)
-class Report:
+class ReportPage:
     title: str
     body: str  # HTML
     data: str  # for the scripts: JSON, gzipped, in base64
@@ -47,7 +47,7 @@ def _scripts() -> tuple[str, str]:
     return plotly, "\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in own)
 
 
-def render_page(report: Report, *, live: bool = False) -> str:
+def render_page(report: ReportPage, *, live: bool = False) -> str:
     """Its policy lets only these scripts run, and nothing be fetched but a live page's updates."""
     digests = (b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in _scripts())
     policy = [
@@ -67,7 +67,7 @@ def render_page(report: Report, *, live: bool = False) -> str:
     )
 
 
-def write_page(report: Report, path: Path) -> None:
+def write_page(report: ReportPage, path: Path) -> None:
     """Whoever opens `path` meanwhile finds the old file or the new one, whole."""
     draft = path.with_name(f".{secrets.token_hex(4)}.html")
     try:

@@ -6,17 +6,19 @@ from base64 import b64encode
 from heapq import nlargest
 from typing import Any
 
-from evogrove.engine.run import SEED
-from evogrove.report.answer import duration, score_format
-from evogrove.report.charts import Chart
-from evogrove.report.journal import Journal, Step
+from evogrove.engine.runs.run import SEED
+from evogrove.report.charts.figures import Chart
+from evogrove.report.headline import duration, score_format
+from evogrove.report.journal import Journal, JournalStep
 
 MOST_BYTES = 6_500_000  # compressed; base64 adds a third
 _LEAST_SOURCE_BYTES = 1_000_000
 _LEADERS = 100
 
 
-def pack(journal: Journal, milestones: list[Step], charts: dict[str, Chart]) -> tuple[str, int]:
+def pack(
+    journal: Journal, milestones: list[JournalStep], charts: dict[str, Chart]
+) -> tuple[str, int]:
     """JSON, gzipped and in base64, and the number of submissions whose code did not fit."""
     show = score_format(journal.run.record)
     data = {
@@ -47,7 +49,7 @@ def _zipped(data: dict[str, Any]) -> bytes:
     return gzip.compress(text.encode(), 6, mtime=0)
 
 
-def _most_wanted(journal: Journal, latest_bests: list[Step]) -> list[int]:
+def _most_wanted(journal: Journal, latest_bests: list[JournalStep]) -> list[int]:
     """Whose code to keep, in this order, if not all of it fits."""
     sign = -1 if journal.run.record.setup.minimise else 1
     path = [step for best in latest_bests[:1] for step in journal.ancestry(best)]

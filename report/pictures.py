@@ -14,15 +14,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.search import ForestSearch
-from evogrove.engine.forest.state import IslandState
-from evogrove.engine.programs.search import ProgramSearch
-from evogrove.engine.run import Run
+from evogrove.engine.forest.graph.island_state import IslandState
+from evogrove.engine.runs.forest_search import ForestSearch
+from evogrove.engine.runs.program_search import ProgramSearch
+from evogrove.engine.runs.run import Run
 from evogrove.engine.sandbox import Sandbox
-from evogrove.report.charts import score_view
+from evogrove.report.charts.figures import score_view
+from evogrove.report.charts.model import formula, ranked_features
 from evogrove.report.drawing import draw_best
 from evogrove.report.journal import shorten
-from evogrove.report.model_charts import formula, ranked_features
 from evogrove.report.outline import Branch, Outline, outline
 from evogrove.report.palette import PALETTES, matplotlib_style
 

@@ -18,19 +18,19 @@ from pydantic import ValidationError
 from evogrove.engine.errors import UserError
 from evogrove.engine.sandbox import Sandbox
 from evogrove.engine.store import open_store
-from evogrove.engine.workspace import open_workspace
+from evogrove.engine.workspace.serving import open_workspace
 from evogrove.server.budget import fit
 from evogrove.server.call import Served
 from evogrove.server.prompts import add_prompts
 from evogrove.server.resources import add_resources, latest_resources
 from evogrove.server.text import render
-from evogrove.server.tools import TOOLS, Entry
+from evogrove.server.tools import TOOLS, ToolSpec
 from evogrove.tasks.catalog import Catalog
 
 logger = logging.getLogger(__name__)
 
 
-def declare(entry: Entry) -> Tool:
+def declare(entry: ToolSpec) -> Tool:
     """The tool as clients see it."""
     tool = Tool.from_function(
         entry.function,

@@ -8,16 +8,16 @@ import anyio
 from mcp.server.mcpserver import Context
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.run import Run, submission_id
+from evogrove.engine.runs.run import Run, submission_id
 from evogrove.engine.sandbox import Sandbox
 from evogrove.engine.store import Proposal, Settled, Submission
-from evogrove.engine.workspace import Workspace
+from evogrove.engine.workspace.serving import Workspace
 from evogrove.server import results
 from evogrove.server.finishing import with_report
-from evogrove.server.kinds import view_of
 from evogrove.server.text import number as shown_number
 from evogrove.server.text import render
-from evogrove.server.view import Reply
+from evogrove.server.views.interface import Reply
+from evogrove.server.views.kinds import view_of
 from evogrove.tasks.catalog import Catalog
 
 PROGRESS_SECONDS = 0.5

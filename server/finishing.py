@@ -5,7 +5,7 @@ import logging
 import anyio
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.run import Run
+from evogrove.engine.runs.run import Run
 from evogrove.engine.sandbox import Sandbox
 from evogrove.engine.store import Settled
 from evogrove.report.contents import Reporter

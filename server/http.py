@@ -92,7 +92,7 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
-class Endpoint:
+class HttpListener:
     """A server on a bound port."""
 
     def __init__(

@@ -11,9 +11,9 @@ from mcp.server.mcpserver.exceptions import ResourceNotFoundError
 from mcp.types import Resource
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.annotation import annotate
-from evogrove.engine.forest.search import ForestSearch
-from evogrove.engine.run import Run
+from evogrove.engine.forest.graph.annotation import annotate
+from evogrove.engine.runs.forest_search import ForestSearch
+from evogrove.engine.runs.run import Run
 from evogrove.engine.sandbox import Sandbox
 from evogrove.engine.store import StoreError, open_store
 from evogrove.report.contents import Reporter

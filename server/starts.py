@@ -8,13 +8,13 @@ from typing import Any
 import anyio
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.search import ForestSearch
-from evogrove.engine.run import SEED, Run
+from evogrove.engine.runs.forest_search import ForestSearch
+from evogrove.engine.runs.run import SEED, Run
 from evogrove.engine.store import Setup
-from evogrove.engine.workspace import Create, Workspace
-from evogrove.server.forest_view import create_from_graph
-from evogrove.server.kinds import VIEWS
-from evogrove.server.program_view import ProgramView
+from evogrove.engine.workspace.serving import Create, Workspace
+from evogrove.server.views.forest import create_from_graph
+from evogrove.server.views.kinds import VIEWS
+from evogrove.server.views.programs import ProgramView
 from evogrove.tasks.catalog import Catalog, Located
 
 

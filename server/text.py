@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from evogrove.engine.concepts import ConceptRow
-from evogrove.engine.run import submission_id
+from evogrove.engine.runs.run import submission_id
 from evogrove.server.budget import fit, head
 
 

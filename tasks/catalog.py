@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.programs.layout import marks_a_task
-from evogrove.engine.programs.task import ProgramTask
+from evogrove.engine.programs.task.definition import ProgramTask
+from evogrove.engine.programs.task.folder_layout import marks_a_task
 from evogrove.tasks.data.loading import BUILTIN_DATA, DATA_SUFFIXES
 from evogrove.tasks.folders import CreatedTasks, builtin_tasks, task_name
 

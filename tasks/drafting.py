@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.programs import layout
-from evogrove.engine.programs.edits import clean_program
-from evogrove.engine.programs.task import ProgramTask, write_settings
-from evogrove.engine.programs.taskfile import TaskFile
+from evogrove.engine.programs.source.edits import clean_program
+from evogrove.engine.programs.task import folder_layout
+from evogrove.engine.programs.task.definition import ProgramTask, write_settings
+from evogrove.engine.programs.task.taskfile import TaskFile
 from evogrove.tasks.folders import check_environment
 
 # The options that name users' files, and where in the task those go.
@@ -32,7 +32,7 @@ def write_task(
             "gives the program's language."
         )
     write_settings(folder, own)
-    for name, text in ((layout.SCORER, scorer), (declared.initial or "initial.py", initial)):
+    for name, text in ((folder_layout.SCORER, scorer), (declared.initial or "initial.py", initial)):
         _vacant(folder / name).write_text(clean_program(text), "utf-8", "replace")
     for key, place in _COPIED.items():
         given = settings.get(key) or []

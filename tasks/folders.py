@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.programs.task import ProgramTask
+from evogrove.engine.programs.task.definition import ProgramTask
 
 _BUILTIN = Path(__file__).parent / "builtin"
 STARTERS = Path(__file__).parent / "starters"  # what `evogrove new` copies, by language

@@ -171,8 +171,8 @@ def test_the_forest_walk_through_and_its_model(evogrove, monkeypatch, capfd):
 
 
 def test_the_graph_and_the_mutation_apply(home):
-    from evogrove.engine.forest.local import LocalSearch
-    from evogrove.engine.forest.mutation import parse_mutation
+    from evogrove.engine.forest.graph.mutation import parse_mutation
+    from evogrove.engine.forest.in_process import InProcessSearch
     from evogrove.engine.forest.settings import ForestSettings
     from evogrove.tasks.data.loading import dataset_from_memory
 
@@ -182,7 +182,7 @@ def test_the_graph_and_the_mutation_apply(home):
     strength = mixes.pop("strength")
     graph, mutation = blocks("graphs.md", "yaml")
     data = dataset_from_memory(mixes, strength, classify=False)
-    search = LocalSearch(data, ForestSettings(device="cpu"), 0, graph)
+    search = InProcessSearch(data, ForestSettings(device="cpu"), 0, graph)
     assert not search.notes
     assert len(search.state.graph.by_id) == graph.count('- "lambda')
     verdict = search.step(parse_mutation(mutation))
@@ -212,7 +212,7 @@ def test_the_ported_evaluator_scores(evogrove):
 
 
 def test_the_settings_of_tasks_are_valid():
-    from evogrove.engine.programs.taskfile import TaskFile
+    from evogrove.engine.programs.task.taskfile import TaskFile
 
     for example in blocks("tasks.md", "yaml"):
         settings = yaml.safe_load(example)

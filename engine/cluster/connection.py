@@ -16,11 +16,11 @@ import anyio
 from anyio.abc import TaskGroup
 
 from evogrove.engine.cluster.address import checked_address
-from evogrove.engine.cluster.host import Reply, answer_evogrove
+from evogrove.engine.cluster.host import HostReply, answer_evogrove
 from evogrove.engine.cluster.islands import ClusterIslands
 from evogrove.engine.cluster.member import BEAT_SECONDS, SILENCE_SECONDS, Member, Send, Setback
 from evogrove.engine.cluster.programs import ClusterPrograms
-from evogrove.engine.cluster.roster import Roster
+from evogrove.engine.cluster.worker_pool import WorkerPool
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.settings import ForestSettings
 
@@ -51,7 +51,7 @@ class Cluster:
         self._address = checked_address(address)
         self._security = _security(self._address)
         self._confined = confined
-        self.roster = Roster(self._address)
+        self.roster = WorkerPool(self._address)
         self.programs = ClusterPrograms(self.roster)
 
     def islands(
@@ -146,7 +146,7 @@ async def open_cluster(address: str, confined: bool = True) -> AsyncIterator[Clu
 
 async def _send(
     client: Client, address: str, visit: str, method: str, arguments: tuple[Any, ...]
-) -> Reply:
+) -> HostReply:
     try:
         replies = await client.run(answer_evogrove, visit, method, arguments, workers=[address])
     except Exception as error:  # never the work's own, which comes back as a Reply

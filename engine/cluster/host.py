@@ -17,21 +17,21 @@ import anyio
 
 from evogrove.engine.cluster.calls import Calls
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.export import FittedGraph
-from evogrove.engine.forest.mutation import Mutation
-from evogrove.engine.forest.rundata import HOLDOUT
+from evogrove.engine.forest.dataset.storage import HOLDOUT
+from evogrove.engine.forest.export.model_files import FittedGraph
+from evogrove.engine.forest.graph.island_state import HoldoutScore, IslandState, Verdict
+from evogrove.engine.forest.graph.mutation import Mutation
 from evogrove.engine.forest.settings import ForestSettings
-from evogrove.engine.forest.state import HoldoutScore, IslandState, Verdict
 from evogrove.engine.hardware import gpus_present
-from evogrove.engine.machines import Islands, Machines, this_machine
-from evogrove.engine.programs.evaluation import Evaluation
-from evogrove.engine.programs.task import ProgramTask
+from evogrove.engine.machines import IslandWorkers, Machines, this_machine
+from evogrove.engine.programs.evaluator import Evaluation
+from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.sandbox import Sandbox, WorkerLost
 
 Piece = tuple[str, int, bytes]  # a file's relative path, an offset, and the bytes there
 Forest = tuple[ForestSettings, int, int]  # a run's settings, its seed, and its islands here
 
-_hosts: dict[str, "Host"] = {}
+_hosts: dict[str, "WorkerHost"] = {}
 _slots: dict[str, anyio.Semaphore] = {}  # by worker, and shared by all of its servers
 
 # Dask would log a line for every call.
@@ -41,7 +41,7 @@ logging.getLogger("distributed.worker").addFilter(
 
 
 @dataclass(frozen=True)
-class Reply:
+class HostReply:
     """`refused` would be so on any worker, while a `fault` is this worker's own."""
 
     kind: Literal["result", "refused", "fault", "gone", "bug"]
@@ -50,28 +50,28 @@ class Reply:
 
 async def answer_evogrove(
     visit: str, method: str, arguments: tuple[Any, ...], dask_worker: Any
-) -> Reply:
+) -> HostReply:
     """The one function that a server runs here. `visit` names its Host, which `open` makes."""
     if method == "open":
-        _hosts[visit] = Host(visit, dask_worker)
-    gone = Reply("gone", "it stopped working for this server")
+        _hosts[visit] = WorkerHost(visit, dask_worker)
+    gone = HostReply("gone", "it stopped working for this server")
     if (host := _hosts.get(visit)) is None:
         return gone
     reply = gone
     with host.calls.one():
         try:
-            reply = Reply("result", await getattr(host, method)(*arguments))
+            reply = HostReply("result", await getattr(host, method)(*arguments))
         except UserError as error:
-            reply = Reply("refused", str(error))
+            reply = HostReply("refused", str(error))
         except (OSError, WorkerLost) as error:
-            reply = Reply("fault", str(error))
+            reply = HostReply("fault", str(error))
         except Exception:  # noqa: BLE001 - raised again in the server
-            reply = Reply("bug", traceback.format_exc())
+            reply = HostReply("bug", traceback.format_exc())
     # A worker that is closing deletes its files, which is no failure of the candidate's.
     return gone if dask_worker.status.name in ("closing", "closed", "failed") else reply
 
 
-class Host:
+class WorkerHost:
     """It ends when its server stops renewing it, and leaves no process or file."""
 
     _folder: Path
@@ -82,7 +82,7 @@ class Host:
         self._scratch = dask_worker.local_directory
         self._cores: int = dask_worker.state.nthreads
         self._slots = _slots.setdefault(dask_worker.id, anyio.Semaphore(self._cores))
-        self._forests: dict[str, Islands] = {}
+        self._forests: dict[str, IslandWorkers] = {}
         self.calls = Calls()
         self._lease = anyio.CancelScope()
 
@@ -136,7 +136,7 @@ class Host:
     def _stored(self, parcel: str) -> Path:
         return (self._folder / parcel).resolve(strict=True)
 
-    def _islands(self, parcel: str, forest: Forest) -> Islands:
+    def _islands(self, parcel: str, forest: Forest) -> IslandWorkers:
         if parcel not in self._forests:
             self._forests[parcel] = self._machine.islands(self._stored(parcel), *forest)
         return self._forests[parcel]

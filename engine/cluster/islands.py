@@ -10,12 +10,12 @@ import anyio
 
 from evogrove.engine.cluster.host import Forest
 from evogrove.engine.cluster.member import Member
-from evogrove.engine.cluster.roster import Roster
-from evogrove.engine.forest.export import FittedGraph
-from evogrove.engine.forest.mutation import Mutation
-from evogrove.engine.forest.rundata import ABOUT, HOLDOUT, SEARCH
+from evogrove.engine.cluster.worker_pool import WorkerPool
+from evogrove.engine.forest.dataset.storage import ABOUT, HOLDOUT, SEARCH
+from evogrove.engine.forest.export.model_files import FittedGraph
+from evogrove.engine.forest.graph.island_state import HoldoutScore, IslandState, Verdict
+from evogrove.engine.forest.graph.mutation import Mutation
 from evogrove.engine.forest.settings import ForestSettings
-from evogrove.engine.forest.state import HoldoutScore, IslandState, Verdict
 from evogrove.engine.forest.workers import wanted_gpus
 
 
@@ -23,7 +23,7 @@ class ClusterIslands:
     """An island stays with its worker, which holds its cache, until that worker fails."""
 
     def __init__(
-        self, roster: Roster, data: Path, settings: ForestSettings, seed: int, count: int
+        self, roster: WorkerPool, data: Path, settings: ForestSettings, seed: int, count: int
     ) -> None:
         self._roster, self._data = roster, data
         self._settings, self._seed, self._count = settings, seed, count

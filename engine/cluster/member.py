@@ -12,7 +12,7 @@ import anyio
 
 from evogrove.engine.cluster.address import checked_address
 from evogrove.engine.cluster.calls import Calls
-from evogrove.engine.cluster.host import Piece, Reply
+from evogrove.engine.cluster.host import HostReply, Piece
 from evogrove.engine.errors import UserError
 
 BEAT_SECONDS = 2.0
@@ -21,7 +21,7 @@ _KEEP_SECONDS = 3600.0  # how long a worker keeps files that nothing uses
 _PIECE_BYTES = 8 * 2**20
 
 # Runs `answer_evogrove` on the worker at an address, or raises ConnectionError.
-Send = Callable[[str, str, str, tuple[Any, ...]], Awaitable[Reply]]
+Send = Callable[[str, str, str, tuple[Any, ...]], Awaitable[HostReply]]
 
 
 class Setback(Exception):
@@ -86,7 +86,7 @@ class Member:
                 try:
                     reply = await self._send(self.address, self._visit, method, arguments)
                 except ConnectionError as error:
-                    reply = Reply("gone", str(error))
+                    reply = HostReply("gone", str(error))
                 if reply.kind == "gone":
                     self.lose(reply.value)
         if self.lost:

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 import anyio
 
 from evogrove.engine.cluster.member import Member
-from evogrove.engine.cluster.roster import Roster
-from evogrove.engine.programs.evaluation import Evaluation
-from evogrove.engine.programs.task import ProgramTask
+from evogrove.engine.cluster.worker_pool import WorkerPool
+from evogrove.engine.programs.evaluator import Evaluation
+from evogrove.engine.programs.task.definition import ProgramTask
 
 # Each takes a connection through the scheduler, which keeps 512; heartbeats need the rest.
 MAX_AT_ONCE = 400
@@ -17,7 +17,7 @@ MAX_AT_ONCE = 400
 class ClusterPrograms:
     """First come, first served, each on the worker with the greatest share of its slots free."""
 
-    def __init__(self, roster: Roster) -> None:
+    def __init__(self, roster: WorkerPool) -> None:
         self._roster = roster
         self._queue = anyio.Lock(fast_acquire=True)
         self._connections = anyio.Semaphore(MAX_AT_ONCE, fast_acquire=True)

@@ -3,7 +3,7 @@
 from evogrove.engine.concepts.guide import Guide
 from evogrove.engine.concepts.names import MAX_CONCEPTS, MAX_DEPTH
 from evogrove.engine.concepts.settings import DEFAULT_POLICY, POLICY_NAMES, SelectionSettings
-from evogrove.engine.concepts.values import ConceptPair, ConceptRow, Draw, Resolution
+from evogrove.engine.concepts.values import ConceptPair, ConceptRow, Resolution, Selection
 from evogrove.engine.directive import Directive
 
 __all__ = [
@@ -14,8 +14,8 @@ __all__ = [
     "ConceptPair",
     "ConceptRow",
     "Directive",
-    "Draw",
     "Guide",
     "Resolution",
+    "Selection",
     "SelectionSettings",
 ]

@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from evogrove.engine.concepts import baselines
-from evogrove.engine.concepts.credit import Credit
 from evogrove.engine.concepts.history import NO_PARENT, History
-from evogrove.engine.concepts.islands import Islands
-from evogrove.engine.concepts.policy import Policy
+from evogrove.engine.concepts.islands import IslandRing
+from evogrove.engine.concepts.models.utility_model import Credit
+from evogrove.engine.concepts.policies import baselines
+from evogrove.engine.concepts.policies.interface import Policy
+from evogrove.engine.concepts.policies.thompson import Thompson
 from evogrove.engine.concepts.settings import SelectionSettings
-from evogrove.engine.concepts.thompson import Thompson
-from evogrove.engine.concepts.tree import ConceptTree
-from evogrove.engine.concepts.values import ConceptPair, ConceptRow, Draw, Resolution
+from evogrove.engine.concepts.tree import GrowingTree
+from evogrove.engine.concepts.values import ConceptPair, ConceptRow, Resolution, Selection
 from evogrove.engine.directive import Directive
 
 _POLICIES: dict[str, type[Policy]] = {
@@ -38,9 +38,9 @@ class Guide:
 
     def __init__(self, settings: SelectionSettings, islands: int = 1) -> None:
         self.settings = settings
-        self.tree = ConceptTree()
+        self.tree = GrowingTree()
         self._policy = _POLICIES[settings.resolved_policy](settings)
-        self._islands = Islands(islands, settings.migration_interval)
+        self._islands = IslandRing(islands, settings.migration_interval)
         self._programs = History(self.tree)
         self._changes = History(self.tree, differences=True)
         self._ids = array("i")  # by row
@@ -89,11 +89,11 @@ class Guide:
             self._targeted[node] = self._targeted.get(node, 0) + present
 
     @_on_one_thread
-    def draw(self, rng: np.random.Generator, island: int = 0) -> Draw:
+    def draw(self, rng: np.random.Generator, island: int = 0) -> Selection:
         """What to build on next, on this island."""
         rows = self._islands.candidates(island)
         parent, second, directives = self._policy.choose(self._programs, rows, self._tried(), rng)
-        return Draw(
+        return Selection(
             parent=self._ids[parent],
             second_parent=None if second is None else self._ids[second],
             directives=directives,

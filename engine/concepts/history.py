@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from evogrove.engine.concepts.column import Column
+from evogrove.engine.concepts.growing_array import GrowingArray
 from evogrove.engine.concepts.settings import MAX_DIRECTIVES
-from evogrove.engine.concepts.tree import ConceptTree
+from evogrove.engine.concepts.tree import GrowingTree
 
 NO_PARENT = -1
 _MAX_METRICS = 16
@@ -20,15 +20,15 @@ class History:
     With `differences`, a score is the change that a mutation made, not the worth of a whole.
     """
 
-    def __init__(self, tree: ConceptTree, *, differences: bool = False) -> None:
+    def __init__(self, tree: GrowingTree, *, differences: bool = False) -> None:
         self.tree = tree
         self.differences = differences
         self._named, self._named_starts = array("i"), array("q", [0])
         # Each row's directives: the node to try, or the node to avoid negated, or 0 for none.
-        self._asked = Column(np.int32)
-        self.metrics: dict[str, Column] = {}
-        self._scores = Column(float)
-        self._parents = Column(np.intp)
+        self._asked = GrowingArray(np.int32)
+        self.metrics: dict[str, GrowingArray] = {}
+        self._scores = GrowingArray(float)
+        self._parents = GrowingArray(np.intp)
         self._counts: np.ndarray
         self._counted: int
         self._forget_closures()
@@ -68,7 +68,7 @@ class History:
         metrics = metrics or {}
         for name in sorted(metrics.keys() - self.metrics.keys()):
             if len(self.metrics) < _MAX_METRICS:
-                self.metrics[name] = Column(float)
+                self.metrics[name] = GrowingArray(float)
                 self.metrics[name].extend(np.full(row, np.nan))
         for name, column in self.metrics.items():
             column.append(_finite(metrics.get(name)))
@@ -124,8 +124,8 @@ class History:
 
     def _forget_closures(self) -> None:
         self._moves = self.tree.moves
-        self._nodes = Column(np.int32)
-        self._starts = Column(np.intp)
+        self._nodes = GrowingArray(np.int32)
+        self._starts = GrowingArray(np.intp)
         self._starts.append(0)
         self._counts, self._counted = np.zeros(0, np.intp), 0
 

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from evogrove.engine.concepts.column import Column
+from evogrove.engine.concepts.growing_array import GrowingArray
 from evogrove.engine.errors import UserError
 
 
 class _Island:
     def __init__(self) -> None:
-        self.scored = Column(np.intp)
-        self.failed = Column(np.intp)
+        self.scored = GrowingArray(np.intp)
+        self.failed = GrowingArray(np.intp)
         self.best: tuple[float, int] | None = None
         self.born = 0
 
@@ -23,7 +23,7 @@ class _Island:
             self.best = max(self.best or (score, row), (score, row))
 
 
-class Islands:
+class IslandRing:
     """After every `interval` programs of its own, an island takes in the best of the one before."""
 
     def __init__(self, count: int, interval: int) -> None:

@@ -7,14 +7,14 @@ import numpy as np
 from rapidfuzz import fuzz, process
 
 from evogrove.engine.concepts import names
-from evogrove.engine.concepts.column import Column
+from evogrove.engine.concepts.growing_array import GrowingArray
 from evogrove.engine.concepts.values import Resolution
 from evogrove.engine.errors import UserError
 
 ROOT = 0
 
 
-class ConceptTree:
+class GrowingTree:
     """Concepts are numbered nodes beneath an unnamed root. A node keeps its number when it moves.
 
     A merged node stays in the arrays, out of the tree, and stands for the node that it joined.
@@ -24,7 +24,7 @@ class ConceptTree:
         self.paths = [""]
         self.moves = 0
         self._names = [""]
-        self._parents = Column(np.intp)
+        self._parents = GrowingArray(np.intp)
         self._parents.append(ROOT)
         # The root and then each node down to this one; empty for a merged node.
         self.lineages: list[tuple[int, ...]] = [(ROOT,)]

@@ -9,7 +9,7 @@ class _Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Draw(_Value):
+class Selection(_Value):
     """What to build on next. A second parent holds useful concepts that the first lacks."""
 
     parent: int

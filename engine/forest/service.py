@@ -7,19 +7,19 @@ from typing import Any, TypeVar
 
 import torch
 
-from evogrove.engine.forest.cache import Cache
-from evogrove.engine.forest.conclusion import conclude
-from evogrove.engine.forest.execution import Executor
-from evogrove.engine.forest.invocation import TermError, is_out_of_memory
-from evogrove.engine.forest.mutation import Mutation
-from evogrove.engine.forest.rundata import About, read_run_data
-from evogrove.engine.forest.samples import Samples
+from evogrove.engine.forest.dataset.samples import Samples
+from evogrove.engine.forest.dataset.splits import fold_rows
+from evogrove.engine.forest.dataset.storage import DataSummary, read_run_data
+from evogrove.engine.forest.execution.cache import Cache
+from evogrove.engine.forest.execution.executor import Executor
+from evogrove.engine.forest.execution.invocation import TermError, is_out_of_memory
+from evogrove.engine.forest.execution.terms import Term, in_order
+from evogrove.engine.forest.export.final_fit import conclude
+from evogrove.engine.forest.graph.island_state import IslandState, Verdict, from_plain, to_plain
+from evogrove.engine.forest.graph.mutation import Mutation
+from evogrove.engine.forest.scoring.validation import CrossValidation
 from evogrove.engine.forest.settings import FOLDS, ForestSettings
-from evogrove.engine.forest.splits import fold_rows
-from evogrove.engine.forest.state import IslandState, Verdict, from_plain, to_plain
-from evogrove.engine.forest.step import Stepper
-from evogrove.engine.forest.terms import Term, in_order
-from evogrove.engine.forest.validation import CrossValidation
+from evogrove.engine.forest.step.stepper import Stepper
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class ForestService:
         with_holdout: bool = False,
     ) -> None:
         self._settings = ForestSettings.model_validate(settings)
-        self._about = about = About.read(Path(folder))
+        self._about = about = DataSummary.read(Path(folder))
         rows = read_run_data(Path(folder), about, with_holdout=with_holdout)
         classes = len(about.data_schema.classes)
         samples = Samples.on_device(

@@ -8,13 +8,19 @@ from pathlib import Path
 import anyio
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.export import FittedGraph
-from evogrove.engine.forest.mutation import Mutation
-from evogrove.engine.forest.rundata import ABOUT, HOLDOUT, SEARCH
+from evogrove.engine.forest.dataset.storage import ABOUT, HOLDOUT, SEARCH
+from evogrove.engine.forest.export.model_files import FittedGraph
+from evogrove.engine.forest.graph.island_state import (
+    HoldoutScore,
+    IslandState,
+    Verdict,
+    from_plain,
+    to_plain,
+)
+from evogrove.engine.forest.graph.mutation import Mutation
 from evogrove.engine.forest.settings import ForestSettings
-from evogrove.engine.forest.state import HoldoutScore, IslandState, Verdict, from_plain, to_plain
 from evogrove.engine.hardware import cores_present, gpus_present
-from evogrove.engine.sandbox import Limits, Sandbox, Worker, WorkerError, WorkerLost
+from evogrove.engine.sandbox import ResourceLimits, Sandbox, Worker, WorkerError, WorkerLost
 
 SERVICE_MODULE = "evogrove.engine.forest.service"
 _RESTARTS = 4
@@ -129,7 +135,7 @@ class ForestWorkers:
         try:
             worker = await self._sandbox.start(
                 f"{SERVICE_MODULE}:ForestService",
-                limits=Limits(memory_mb=self._settings.memory, message_mb=2048),
+                limits=ResourceLimits(memory_mb=self._settings.memory, message_mb=2048),
                 preload=(SERVICE_MODULE,),
                 readable=[self._data / name for name in files],
                 threads=self._threads(sharing),

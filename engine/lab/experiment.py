@@ -8,7 +8,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from evogrove.engine.concepts import Guide, SelectionSettings
-from evogrove.engine.lab.teacher import Program, Teacher
+from evogrove.engine.lab.teacher import SimulatedProgram, Teacher
 from evogrove.engine.lab.trace import Trace, trace_of
 from evogrove.engine.lab.worlds import World
 
@@ -40,7 +40,7 @@ def simulate(
     """One search from a program with no concepts. The islands take turns."""
     chance, rng = (np.random.default_rng([seed, stream]) for stream in (_OPERATOR, _POLICY))
     guide = Guide(settings, islands)
-    programs = [Program()]
+    programs = [SimulatedProgram()]
     guide.observe(0, [], teacher.score(programs[0], chance), island=None)
     for step in range(1, steps + 1):
         island = step % islands

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.kinds import open_run
 from evogrove.engine.lab.comparison import Comparison
 from evogrove.engine.lab.trace import Trace, trace_of
-from evogrove.engine.programs.layout import scorer_in
-from evogrove.engine.programs.search import ProgramSearch
-from evogrove.engine.run import Run
+from evogrove.engine.programs.task.folder_layout import scorer_in
+from evogrove.engine.runs.kinds import open_run
+from evogrove.engine.runs.program_search import ProgramSearch
+from evogrove.engine.runs.run import Run
 from evogrove.engine.store import Settled, Store, open_store
 
 

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evogrove.engine.concepts import Directive, contrastive
+from evogrove.engine.concepts import Directive
+from evogrove.engine.concepts.models import contrastive
 from evogrove.engine.lab.worlds import World
 
 _OUTLIER = -1e6
 _LONGEST_WALK = 2
 
 
-class Program(NamedTuple):
+class SimulatedProgram(NamedTuple):
     """Its true, ancestor-closed concepts, and the part of its worth that they do not explain."""
 
     concepts: frozenset[int] = frozenset()
@@ -55,11 +56,11 @@ class Teacher:
 
     def mutate(
         self,
-        parent: Program,
+        parent: SimulatedProgram,
         rng: np.random.Generator,
         directives: Sequence[Directive] = (),
-        second_parent: Program | None = None,
-    ) -> Program:
+        second_parent: SimulatedProgram | None = None,
+    ) -> SimulatedProgram:
         """The mutation operator of CCTS A.4.2. Each directive is then followed by chance."""
         world = self.world
         inherited = sorted(parent.concepts)
@@ -79,22 +80,22 @@ class Teacher:
                     concepts |= self.lineages[node]
                 else:
                     concepts = frozenset(c for c in concepts if node not in self.lineages[c])
-        return Program(concepts, parent.craft + rng.normal(0, world.drift))
+        return SimulatedProgram(concepts, parent.craft + rng.normal(0, world.drift))
 
-    def worth(self, program: Program) -> float:
+    def worth(self, program: SimulatedProgram) -> float:
         """The fitness without noise."""
         active = program.concepts
         together = sum(value for (a, b), value in self.pairs.items() if a in active and b in active)
         return float(self.utilities[sorted(active)].sum() + together + program.craft)
 
-    def score(self, program: Program, rng: np.random.Generator) -> float | None:
+    def score(self, program: SimulatedProgram, rng: np.random.Generator) -> float | None:
         """CCTS Eq. 28. None is a failure."""
         if rng.random() >= 0.5 ** len(program.concepts & self.fragile):
             return None
         wild = bool(program.concepts) and rng.random() < self.world.p_outlier
         return self.worth(program) + rng.normal(0, self.world.noise) + wild * _OUTLIER
 
-    def extract(self, program: Program, rng: np.random.Generator) -> list[str]:
+    def extract(self, program: SimulatedProgram, rng: np.random.Generator) -> list[str]:
         """CCTS Eq. 30: the concepts that the learner is told. It closes them under ancestors."""
         seen = _thin(sorted(program.concepts), self.world.p_extract, rng)
         return [self.paths[node] for node in seen]
@@ -105,9 +106,9 @@ class Teacher:
         """CCTS Eq. 35 by node, over a long chain of mutations with no selection."""
         active = np.zeros((samples, len(self.paths)), bool)
         scores = np.empty(samples)
-        program = Program()
+        program = SimulatedProgram()
         for row in range(samples):
-            program = self.mutate(Program(program.concepts), rng)
+            program = self.mutate(SimulatedProgram(program.concepts), rng)
             active[row, [0, *program.concepts]] = True
             score = self.score(program, rng)
             scores[row] = math.nan if score is None else score

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from evogrove.engine.sandbox import guest, messages
 from evogrove.engine.sandbox.access import Access
-from evogrove.engine.sandbox.backends import Backend
+from evogrove.engine.sandbox.confinement.backends import Backend
 from evogrove.engine.sandbox.jobs import MB, Job
 
 THREAD_VARIABLES = (

@@ -9,7 +9,7 @@ MB = 2**20
 
 
 @dataclass(frozen=True)
-class Limits:
+class ResourceLimits:
     """What one worker may use, together with every process that it starts."""
 
     memory_mb: int = 2048  # on top of what the warm parent has loaded
@@ -25,7 +25,7 @@ class Job:
     """One confined process: what it serves and what it may touch."""
 
     service: str
-    limits: Limits
+    limits: ResourceLimits
     readable: list[str]
     hidden: list[str]
     threads: int
@@ -38,11 +38,11 @@ class Job:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Job":
-        return cls(**{**plain, "limits": Limits(**plain["limits"])})
+        return cls(**{**plain, "limits": ResourceLimits(**plain["limits"])})
 
 
 @dataclass(frozen=True)
-class Ending:
+class ProcessExit:
     """How a worker ended. `cause` continues a sentence that begins with the worker's name."""
 
     breach: str  # the limit that it broke: "memory", "disk", "output", "processes", or ""
@@ -57,7 +57,7 @@ class Ending:
         return self.orphaned or self.killed
 
 
-def describe_breach(breach: str, limits: Limits) -> str:
+def describe_breach(breach: str, limits: ResourceLimits) -> str:
     return {
         "memory": f"used more than {limits.memory_mb} MB of memory, counting all its processes",
         "disk": f"kept more than {limits.scratch_mb} MB, or too many files, in its scratch folder",

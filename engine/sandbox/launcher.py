@@ -16,11 +16,11 @@ import anyio
 from evogrove.engine.errors import UserError
 from evogrove.engine.sandbox import scratch
 from evogrove.engine.sandbox.child import THREAD_VARIABLES
-from evogrove.engine.sandbox.jobs import Job, Limits
+from evogrove.engine.sandbox.jobs import Job, ResourceLimits
 from evogrove.engine.sandbox.worker import Worker, WorkerError, WorkerLost, output_file, tail
 
 _START_SECONDS = 300.0  # the first import of torch from a cold disk is slow
-_DEFAULT_LIMITS = Limits()
+_DEFAULT_LIMITS = ResourceLimits()
 _INHERITED = (
     "LD_LIBRARY_PATH",
     "PYTHONHOME",
@@ -75,7 +75,7 @@ class Sandbox:
         self,
         service: str,
         *,
-        limits: Limits = _DEFAULT_LIMITS,
+        limits: ResourceLimits = _DEFAULT_LIMITS,
         preload: Iterable[str] = (),
         readable: Iterable[Path] = (),
         hidden: Iterable[Path] = (),
@@ -141,7 +141,7 @@ class Sandbox:
 
     async def _self_test(self, again: bool = True) -> str:
         """What is wrong, or ""."""
-        job = Job("evogrove.engine.sandbox.selftest:Probe", Limits(), [], [], 1, None)
+        job = Job("evogrove.engine.sandbox.selftest:Probe", ResourceLimits(), [], [], 1, None)
         worker = self._fork(job, frozenset())
         parent = self._parents[frozenset()]
         outside = parent.root / "outside"  # beside the job's folder, so it is cleaned up alike

@@ -25,7 +25,7 @@ import psutil
 
 from evogrove.engine.sandbox import child, groups, messages, scratch
 from evogrove.engine.sandbox.access import Access, installation
-from evogrove.engine.sandbox.backends import Backend, Unconfined, system_backend
+from evogrove.engine.sandbox.confinement.backends import Backend, Unconfined, system_backend
 from evogrove.engine.sandbox.jobs import Job
 
 _WATCH_SECONDS = 0.1

@@ -11,7 +11,7 @@ from typing import IO, Any
 import anyio
 
 from evogrove.engine.sandbox import messages
-from evogrove.engine.sandbox.jobs import MB, Ending, Job, describe_breach, describe_exit
+from evogrove.engine.sandbox.jobs import MB, Job, ProcessExit, describe_breach, describe_exit
 
 _TAIL_BYTES = 32_768
 _STACK_SECONDS = 0.5
@@ -56,7 +56,7 @@ class Worker:
         self._limits = job.limits
         self._on_end = on_end
         self._turn = anyio.Lock(fast_acquire=True)
-        self._ending: Ending | None = None
+        self._ending: ProcessExit | None = None
         self._output, self._called = output_file(), False
         self._status, status = socket.socketpair()
         self._channel, channel = socket.socketpair()
@@ -129,7 +129,7 @@ class Worker:
             ending = await self._end(_STACK_SECONDS, interrupt=bool(cause))
             raise WorkerLost(f"The worker {cause or ending.cause}.", last_report, ending.output)
 
-    async def close(self, *, show_stack: bool = False) -> Ending:
+    async def close(self, *, show_stack: bool = False) -> ProcessExit:
         """End the worker, and wait until its processes and files are gone. Safe to repeat.
 
         With `show_stack`, a worker that is still running first prints the line that it is on.
@@ -152,7 +152,7 @@ class Worker:
         with suppress(OSError):
             self._status.shutdown(socket.SHUT_WR)
 
-    async def _end(self, grace: float, *, interrupt: bool = False) -> Ending:
+    async def _end(self, grace: float, *, interrupt: bool = False) -> ProcessExit:
         """Give the process `grace` seconds to end by itself, then kill it."""
         if self._ending is not None:
             return self._ending
@@ -168,13 +168,13 @@ class Worker:
                 breach, code, killed = await _receive(self._status, None)
             except (EOFError, ConnectionError):
                 log = self._on_end(self, True)
-                ending = Ending("", "was lost with its parent process", log, orphaned=True)
+                ending = ProcessExit("", "was lost with its parent process", log, orphaned=True)
             else:
                 self._on_end(self, False)
                 if os.fstat(self._output.fileno()).st_size > self._limits.output_mb * MB:
                     breach = "output"
                 cause = describe_breach(breach, self._limits) if breach else describe_exit(code)
-                ending = Ending(breach, cause, tail(self._output), killed=killed)
+                ending = ProcessExit(breach, cause, tail(self._output), killed=killed)
         for resource in (self._status, self._channel, self._output):
             resource.close()
         self._ending = ending

@@ -5,19 +5,18 @@ from evogrove.engine.store.queries import Store, open_store
 from evogrove.engine.store.records import (
     Draw,
     Move,
-    Outcome,
     Pending,
     Proposal,
     RunRecord,
     Settled,
     Setup,
+    StoredOutcome,
     Submission,
 )
 
 __all__ = [
     "Draw",
     "Move",
-    "Outcome",
     "Pending",
     "Proposal",
     "RunRecord",
@@ -25,6 +24,7 @@ __all__ = [
     "Setup",
     "Store",
     "StoreError",
+    "StoredOutcome",
     "Submission",
     "open_store",
 ]

@@ -13,12 +13,12 @@ from evogrove.engine.store.records import (
     Draw,
     Event,
     Move,
-    Outcome,
     Pending,
     Proposal,
     RunRecord,
     Settled,
     Setup,
+    StoredOutcome,
     Submission,
 )
 
@@ -35,7 +35,7 @@ def _run(row: sqlite3.Row) -> RunRecord:
 
 
 def _submission(row: sqlite3.Row) -> Submission:
-    outcome = row["outcome"] and Outcome.model_validate_json(row["outcome"])
+    outcome = row["outcome"] and StoredOutcome.model_validate_json(row["outcome"])
     return (Settled if outcome else Submission)(
         number=row["number"],
         proposal=Proposal.model_validate_json(row["proposal"]),
@@ -94,7 +94,7 @@ class Transaction:
             await self._execute("UPDATE runs SET closed = 1 WHERE id = ?", run)
         return number
 
-    async def settle(self, work: Pending, outcome: Outcome) -> None:
+    async def settle(self, work: Pending, outcome: StoredOutcome) -> None:
         """Record the outcome of work, unless it already has one."""
         run, number = work.run, work.number
         # Work that the search never judged may be sent again.

@@ -11,11 +11,11 @@ Role = Literal["seed", "step", "job", "finish"]
 Status = Literal["scored", "accepted", "salvaged", "rejected", "failed", "done"]
 
 
-class Record(BaseModel):
+class StoredValue(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
 
-class Setup(Record):
+class Setup(StoredValue):
     """What a kind of search decides when it creates a run."""
 
     settings: dict[str, Any]  # with every default, so that a later version's defaults change no run
@@ -26,7 +26,7 @@ class Setup(Record):
     detail: dict[str, Any] = {}
 
 
-class RunRecord(Record):
+class RunRecord(StoredValue):
     id: str
     kind: str
     task: str
@@ -55,7 +55,7 @@ class RunRecord(Record):
         }
 
 
-class Draw(Record):
+class Draw(StoredValue):
     """What one `parent_id` names. Parents are submission numbers."""
 
     island: int
@@ -64,12 +64,12 @@ class Draw(Record):
     directives: tuple[Directive, ...] = ()
 
 
-class Move(Record):
+class Move(StoredValue):
     source: str
     destination: str
 
 
-class Proposal(Record):
+class Proposal(StoredValue):
     """Work to be done.
 
     Proposals in one `lane` of a run are evaluated one at a time, in order, across servers.
@@ -89,7 +89,7 @@ class Proposal(Record):
     key: str | None = None
 
 
-class Outcome(Record):
+class StoredOutcome(StoredValue):
     """What came of a proposal. A run's best is the top score among those that are `kept`."""
 
     status: Status
@@ -104,10 +104,10 @@ class Outcome(Record):
     drop_states: tuple[int, ...] = Field(default=(), exclude=True)
 
 
-class Submission(Record):
+class Submission(StoredValue):
     number: int
     proposal: Proposal
-    outcome: Outcome | None  # None while it is pending
+    outcome: StoredOutcome | None  # None while it is pending
     created: float
     settled: float | None
 
@@ -118,7 +118,7 @@ class Submission(Record):
 
 
 class Settled(Submission):
-    outcome: Outcome
+    outcome: StoredOutcome
     settled: float
 
 

@@ -1,4 +1,4 @@
-// Draws the figures of report/charts.py in the page's present colours.
+// Draws the figures of report/charts/figures.py in the page's present colours.
 
 function colour(text) {
   const [role, opacity = 1] = text.split(" ");

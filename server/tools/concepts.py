@@ -11,7 +11,7 @@ from evogrove.server import results
 from evogrove.server.call import Call
 from evogrove.server.text import render
 from evogrove.server.tools.arguments import RunId
-from evogrove.server.view import Reply
+from evogrove.server.views.interface import Reply
 
 TREE_ROWS = 100
 PAIRS = 5

@@ -3,11 +3,11 @@
 from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 
-from evogrove.engine import deletion
+from evogrove.engine.workspace import deletion
 from evogrove.server import results
 from evogrove.server.call import Call
 from evogrove.server.tools.arguments import RunId
-from evogrove.server.view import Reply
+from evogrove.server.views.interface import Reply
 
 
 async def delete_run(context: Context, run_id: RunId) -> CallToolResult:

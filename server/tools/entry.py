@@ -7,7 +7,7 @@ from mcp.types import CallToolResult
 
 
 @dataclass(frozen=True)
-class Entry:
+class ToolSpec:
     function: Callable[..., Awaitable[CallToolResult]]
     title: str
     read_only: bool = False

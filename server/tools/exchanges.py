@@ -13,8 +13,8 @@ from evogrove.server.results import Confirmation
 from evogrove.server.results.exchanges import Entries, Ledger
 from evogrove.server.text import render
 from evogrove.server.tools.arguments import RunId
-from evogrove.server.tools.entry import Entry
-from evogrove.server.view import Reply
+from evogrove.server.tools.entry import ToolSpec
+from evogrove.server.views.interface import Reply
 
 
 async def record_exchanges(
@@ -53,6 +53,6 @@ async def get_exchanges(
 
 
 TOOLS = (
-    Entry(record_exchanges, "Store a loop's calls to a model"),
-    Entry(get_exchanges, "Read a loop's calls to a model", read_only=True),
+    ToolSpec(record_exchanges, "Store a loop's calls to a model"),
+    ToolSpec(get_exchanges, "Read a loop's calls to a model", read_only=True),
 )

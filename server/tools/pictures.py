@@ -11,8 +11,8 @@ from evogrove.server import results
 from evogrove.server.call import Call
 from evogrove.server.text import render
 from evogrove.server.tools.arguments import RunId
-from evogrove.server.tools.entry import Entry
-from evogrove.server.view import Reply
+from evogrove.server.tools.entry import ToolSpec
+from evogrove.server.views.interface import Reply
 
 
 async def get_picture(
@@ -44,4 +44,4 @@ async def get_picture(
     return result
 
 
-TOOLS = (Entry(get_picture, "See a picture of a run", read_only=True),)
+TOOLS = (ToolSpec(get_picture, "See a picture of a run", read_only=True),)

@@ -6,10 +6,10 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 from pydantic import Field
 
-from evogrove.engine.programs.search import ProgramSearch
+from evogrove.engine.runs.program_search import ProgramSearch
 from evogrove.server.call import Call
-from evogrove.server.kinds import search_of
 from evogrove.server.tools.arguments import RunId, Summary
+from evogrove.server.views.kinds import search_of
 
 
 async def submit_program(

@@ -8,14 +8,14 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 from pydantic import Field
 
-from evogrove.engine.options import read_options
-from evogrove.engine.run import SEED
+from evogrove.engine.runs.run import SEED
+from evogrove.engine.text.options import read_options
 from evogrove.server import results
 from evogrove.server.call import Call
 from evogrove.server.starts import plan_start
 from evogrove.server.text import render
 from evogrove.server.tools.arguments import RunId
-from evogrove.server.view import Reply
+from evogrove.server.views.interface import Reply
 
 LISTED = 30  # of each of tasks, files and runs
 MAX_ISLANDS = 64

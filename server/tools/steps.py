@@ -7,14 +7,14 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.run import MAX_MEMORANDUM
+from evogrove.engine.runs.run import MAX_MEMORANDUM
 from evogrove.server import results
 from evogrove.server.budget import MAX_TOKENS, tokens
 from evogrove.server.call import Call, outcome_reply
-from evogrove.server.kinds import view_of
 from evogrove.server.text import source_block
 from evogrove.server.tools.arguments import Island, RunId
-from evogrove.server.view import Reply
+from evogrove.server.views.interface import Reply
+from evogrove.server.views.kinds import view_of
 
 
 async def get_parent(context: Context, run_id: RunId, island: Island = 0) -> CallToolResult:

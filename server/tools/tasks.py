@@ -9,14 +9,14 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.options import read_options
-from evogrove.engine.programs.evaluation import Evaluation
-from evogrove.engine.programs.task import ProgramTask
+from evogrove.engine.programs.evaluator import Evaluation
+from evogrove.engine.programs.task.definition import ProgramTask
+from evogrove.engine.text.options import read_options
 from evogrove.server.call import PROGRESS_SECONDS, Call
 from evogrove.server.results.tasks import CreatedTask
 from evogrove.server.text import render
-from evogrove.server.tools.entry import Entry
-from evogrove.server.view import Reply
+from evogrove.server.tools.entry import ToolSpec
+from evogrove.server.views.interface import Reply
 from evogrove.tasks.data.loading import BUILTIN_DATA
 from evogrove.tasks.drafting import write_task
 from evogrove.tasks.folders import builtin_tasks, task_name
@@ -94,4 +94,4 @@ async def _check(context: Context, call: Call, task: ProgramTask) -> Evaluation 
     return result
 
 
-TOOLS = (Entry(create_task, "Create a program task", idempotent=True, destructive=True),)
+TOOLS = (ToolSpec(create_task, "Create a program task", idempotent=True, destructive=True),)

@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.dataset import Column, Dataset, Schema
-from evogrove.engine.forest.encoding import NO_VALUE_WORDS, cell_text, column_values
-from evogrove.engine.wording import counted
-from evogrove.tasks.data import long_tables, series_files
+from evogrove.engine.forest.dataset.schema import Column, Dataset, Schema
+from evogrove.engine.forest.runtime.encoding import NO_VALUE_WORDS, cell_text, column_values
+from evogrove.engine.text.wording import counted
 from evogrove.tasks.data import settings as options
-from evogrove.tasks.data.delimited import read_delimited
-from evogrove.tasks.data.formats import FORMATS, file_format
-from evogrove.tasks.data.grid import Request
-from evogrove.tasks.data.series import Labelled, series_dataset
+from evogrove.tasks.data.formats import series_files
+from evogrove.tasks.data.formats.delimited import read_delimited
+from evogrove.tasks.data.formats.grid import Request
+from evogrove.tasks.data.formats.suffixes import FORMATS, file_format
+from evogrove.tasks.data.formats.table import Table, listed
+from evogrove.tasks.data.inference import long_tables
+from evogrove.tasks.data.inference.series import Labelled, series_dataset
+from evogrove.tasks.data.inference.tables import matching_columns, table_dataset
 from evogrove.tasks.data.settings import DataSettings
-from evogrove.tasks.data.table import Table, listed
-from evogrove.tasks.data.tables import matching_columns, table_dataset
 
 TABLE_OPTIONS = options.COLUMN_OPTIONS | options.TARGET_OPTIONS | options.LONG_OPTIONS
 _FORMAT_OPTIONS = {
@@ -38,11 +39,11 @@ def read_table(path: Path, request: Request, settings: DataSettings) -> Table:
     if kind == "text":
         table = read_delimited(path, request, settings)
     elif kind == "workbook":
-        from evogrove.tasks.data.workbook import read_workbook
+        from evogrove.tasks.data.formats.workbook import read_workbook
 
         table = read_workbook(path, request, settings)
     elif kind == "parquet":
-        from evogrove.tasks.data.columnar import read_parquet
+        from evogrove.tasks.data.formats.columnar import read_parquet
 
         table = read_parquet(path)
     elif kind == "npz":

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evogrove.engine.errors import UserError
-from evogrove.tasks.data.formats import FORMATS
+from evogrove.tasks.data.formats.suffixes import FORMATS
 from evogrove.tasks.data.settings import READING_OPTIONS, DataSettings
 
 if TYPE_CHECKING:
-    from evogrove.engine.forest.dataset import Dataset, Schema
+    from evogrove.engine.forest.dataset.schema import Dataset, Schema
 
 __all__ = ["BUILTIN_DATA", "DATA_SUFFIXES", "dataset_from_memory", "load_dataset", "read_rows"]
 
@@ -92,11 +92,11 @@ def _builtin(task: str, target: str, test: Path | None, settings: DataSettings) 
             f"The built-in {task} predicts {own!r}, not {target!r}; leave the target out."
         )
     if task == "digits":
-        from evogrove.tasks.data.digits import digits
+        from evogrove.tasks.data.builtin.digits import digits
 
         settings.allow_only({"drop"}, task)
         return digits(settings)
-    from evogrove.tasks.data.structural_break import ROWS, structural_break
+    from evogrove.tasks.data.builtin.structural_break import ROWS, structural_break
 
     settings.allow_only({"rows"}, task)
     return structural_break(settings.rows or ROWS)

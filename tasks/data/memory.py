@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.dataset import Dataset, Schema
-from evogrove.engine.forest.encoding import cell_array, cell_text, named_columns
-from evogrove.tasks.data.columns import ColumnReader
-from evogrove.tasks.data.series import pad_series
+from evogrove.engine.forest.dataset.schema import Dataset, Schema
+from evogrove.engine.forest.runtime.encoding import cell_array, cell_text, named_columns
+from evogrove.tasks.data.formats.table import Table, listed
+from evogrove.tasks.data.inference.columns import ColumnReader
+from evogrove.tasks.data.inference.series import pad_series
+from evogrove.tasks.data.inference.tables import gather_notes, read_column
 from evogrove.tasks.data.settings import DataSettings
-from evogrove.tasks.data.table import Table, listed
-from evogrove.tasks.data.tables import gather_notes, read_column
 
 
 def memory_dataset(rows: Any, y: Any, classify: bool, name: str) -> Dataset:

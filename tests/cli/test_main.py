@@ -6,7 +6,7 @@ import anyio
 from click.testing import CliRunner
 
 from evogrove.cli.main import main
-from evogrove.engine.store import Outcome, Proposal, RunRecord, Setup, open_store
+from evogrove.engine.store import Proposal, RunRecord, Setup, StoredOutcome, open_store
 
 
 def test_help_loads_neither_torch_nor_mcp():
@@ -42,7 +42,9 @@ def test_runs_are_listed_in_the_tasks_own_sign(tmp_path):
                 await transaction.add_submission("r1", Proposal(), "me")
             async with store.transaction() as transaction:
                 [work] = await store.pending()
-                await transaction.settle(work, Outcome(status="scored", score=-2.5, kept=True))
+                await transaction.settle(
+                    work, StoredOutcome(status="scored", score=-2.5, kept=True)
+                )
 
     anyio.run(fill)
     table = CliRunner().invoke(main, ["runs"], env={"EVOGROVE_WORKSPACE": str(tmp_path)})

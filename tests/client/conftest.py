@@ -10,11 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from evogrove.client.plan import Plan, PlanFile
-from evogrove.client.progress import Progress
-from evogrove.client.providers import KEY_VARIABLES
+from evogrove.client.llm.providers import KEY_VARIABLES
 from evogrove.client.session import connect
-from evogrove.client.unattended import assemble, search
+from evogrove.client.unattended.plan import LoopPlan, PlanFile
+from evogrove.client.unattended.progress import Progress
+from evogrove.client.unattended.supervisor import assemble, search
 
 READ, WRITTEN = 1000, 100  # the tokens of every reply
 
@@ -179,7 +179,9 @@ def drive(session, provider, home):
 
     async def drive(run_id, **given):
         given = {"model": ["openai:mock"], "base_url": f"{provider.url}/v1", "parallel": 1} | given
-        plan = Plan(settings=Plan().settings.changed(given), limits=Plan().limits.changed(given))
+        plan = LoopPlan(
+            settings=LoopPlan().settings.changed(given), limits=LoopPlan().limits.changed(given)
+        )
         brief, plan_file = await session.get_brief(run_id), PlanFile(home, run_id)
         progress = Progress(brief.facts, plan)
         with plan_file.held():

@@ -19,9 +19,9 @@ from rich.console import Console
 from evogrove.cli.display import view
 from evogrove.cli.main import main
 from evogrove.client.errors import LoopError
-from evogrove.client.plan import Plan, PlanFile
-from evogrove.client.progress import Progress
 from evogrove.client.settings import LoopSettings
+from evogrove.client.unattended.plan import LoopPlan, PlanFile
+from evogrove.client.unattended.progress import Progress
 from evogrove.server.results import Brief
 
 KEY = "sk-test-0123456789abcdef"
@@ -157,7 +157,7 @@ def test_the_live_view_shows_each_island():
     brief = Brief.model_construct(
         islands=2, steps=4, best_score=7.5, metric="score", minimise=False
     )
-    progress = Progress(brief, Plan(settings=LoopSettings(model=["openai:mock"])))
+    progress = Progress(brief, LoopPlan(settings=LoopSettings(model=["openai:mock"])))
     progress.spend(1, 1200, 0.25, priced=True)
     progress.end(1, "led", 1, 7.5)
     progress.end(1, "failed", 3, None)

@@ -12,16 +12,16 @@ def forest():
     import pandas as pd
     import torch
 
-    from evogrove.engine.forest.dataset import Dataset
-    from evogrove.engine.forest.local import LocalSearch
-    from evogrove.engine.forest.mutation import parse_mutation
+    from evogrove.engine.forest.dataset.schema import Dataset
+    from evogrove.engine.forest.graph.mutation import parse_mutation
+    from evogrove.engine.forest.in_process import InProcessSearch
     from evogrove.engine.forest.settings import ForestSettings
     from evogrove.tasks.data.loading import dataset_from_memory
 
     # Tests run side by side, and threads that wait for a busy core are very slow.
     torch.set_num_threads(1)
 
-    class Search(LocalSearch):
+    class Search(InProcessSearch):
         @property
         def validation(self):
             return self._service.validation

@@ -5,9 +5,9 @@ import pytest
 
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest import workers
-from evogrove.engine.forest.mutation import parse_mutation
+from evogrove.engine.forest.graph.island_state import IslandState
+from evogrove.engine.forest.graph.mutation import parse_mutation
 from evogrove.engine.forest.settings import ForestSettings
-from evogrove.engine.forest.state import IslandState
 from evogrove.engine.forest.workers import SERVICE_MODULE
 from evogrove.engine.hardware import cores_present
 from evogrove.engine.machines import forest_sandbox, this_machine

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from evogrove.engine.forest.frozen import Fit
+from evogrove.engine.forest.runtime.fit_apply import Fit
 from evogrove.estimators import MSRFTransformer
 
 WIDTHS = {"temporal": 200, "global": 10, "statistical": 200, "convolutional": 1000}

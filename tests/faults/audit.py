@@ -7,8 +7,8 @@ from collections import Counter
 from contextlib import chdir, closing
 from pathlib import Path
 
-from evogrove.engine.kinds import open_run
-from evogrove.engine.run import submission_id
+from evogrove.engine.runs.kinds import open_run
+from evogrove.engine.runs.run import submission_id
 from evogrove.engine.store import Settled, open_store
 
 
@@ -45,7 +45,7 @@ async def recomputed_best(run):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             return names["solve"]()
     from evogrove.engine.forest.service import ForestService
-    from evogrove.engine.forest.step import Stepper
+    from evogrove.engine.forest.step.stepper import Stepper
 
     service, settings, seed = ForestService(), run.search.settings, run.record.seed
     service.load(str(run.folder / "data"), settings.model_dump(), seed, "cpu")

@@ -9,13 +9,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from evogrove.engine.concepts import names
-from evogrove.engine.concepts.tree import ConceptTree
+from evogrove.engine.concepts.tree import GrowingTree
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.graph import Graph
-from evogrove.engine.forest.lambdas import LambdaError, parse_lambda, parse_start
-from evogrove.engine.forest.mutation import apply_mutation, parse_mutation
-from evogrove.engine.forest.upkeep import inline_identities, tidy
-from evogrove.engine.programs.edits import apply_edits
+from evogrove.engine.forest.graph.lambdas import LambdaError, parse_lambda, parse_start
+from evogrove.engine.forest.graph.mutation import apply_mutation, parse_mutation
+from evogrove.engine.forest.graph.structure import Graph
+from evogrove.engine.forest.graph.upkeep import inline_identities, tidy
+from evogrove.engine.programs.source.edits import apply_edits
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::DeprecationWarning")
 
@@ -153,7 +153,7 @@ PATHS = [*"/\\ -_.#\n\0", "", "..", "\u0301", "\u202e", "／", "\ufdfa", "℀"]
 @fuzz
 @given(st.lists(damaged(paths, PATHS), min_size=1, max_size=4))
 def test_any_concept_paths_resolve_to_names_that_stand(given_names):
-    tree = ConceptTree()
+    tree = GrowingTree()
     for name in given_names:
         try:
             [path] = tree.resolve([name]).paths

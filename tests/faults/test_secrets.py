@@ -10,11 +10,11 @@ import anyio
 import pytest
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.programs.search import ProgramSearch
+from evogrove.engine.runs.program_search import ProgramSearch
 from evogrove.engine.sandbox import Sandbox, WorkerError
 from evogrove.engine.store import open_store
-from evogrove.engine.workspace import open_workspace
-from evogrove.server.forest_view import ForestView
+from evogrove.engine.workspace.serving import open_workspace
+from evogrove.server.views.forest import ForestView
 from evogrove.tasks.catalog import Catalog
 
 pytestmark = pytest.mark.anyio
@@ -113,6 +113,8 @@ def test_every_rule_holds_for_the_other_kind_of_user_too(in_namespace, tmp_path)
     command += [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     command += [f"--basetemp={tmp_path}/t", "-k", "not other_kind_of_user"]
     done = subprocess.run(
-        [*command, __file__, TESTS / "engine/sandbox/test_linux.py"], capture_output=True, text=True
+        [*command, __file__, TESTS / "engine/sandbox/confinement/test_linux.py"],
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr

@@ -4,8 +4,8 @@ from click.testing import CliRunner
 
 from evogrove.cli.main import main
 from evogrove.client.errors import Refused
-from evogrove.engine.deletion import delete_run
-from evogrove.engine.store import Outcome, Proposal, RunRecord, Setup, open_store
+from evogrove.engine.store import Proposal, RunRecord, Setup, StoredOutcome, open_store
+from evogrove.engine.workspace.deletion import delete_run
 
 pytestmark = pytest.mark.anyio
 
@@ -62,7 +62,7 @@ async def test_deleting_does_not_reset_how_often_a_holdout_was_opened(tmp_path):
                 await transaction.add_run(record)
                 await transaction.add_submission(name, Proposal(role="finish"), "gone")
         async with store.transaction() as transaction:
-            await transaction.settle((await store.pending())[0], Outcome(status="done"))
+            await transaction.settle((await store.pending())[0], StoredOutcome(status="done"))
         for name in ("finished", "open"):
             await delete_run(store, name)
             assert await store.times_opened("rows") == 1

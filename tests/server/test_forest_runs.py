@@ -134,7 +134,7 @@ def _long(folder, labels, waves):
 
 @pytest.mark.parametrize("write", [_ucr, _ts, _npz, _long])
 async def test_series_go_from_a_file_to_a_model_that_reads_that_file(session, home, write):
-    from evogrove.engine.forest.dataset import Schema
+    from evogrove.engine.forest.dataset.schema import Schema
     from evogrove.tasks.data.loading import read_rows
 
     labels, waves = _waves(np.random.default_rng(0), 50)

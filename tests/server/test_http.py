@@ -12,9 +12,9 @@ from click.testing import CliRunner
 
 from evogrove.cli.main import main
 from evogrove.client.errors import Refused
-from evogrove.client.local import ensure_token, read_token, token_path
 from evogrove.client.remote import endpoint, token_for
 from evogrove.client.session import connect_http
+from evogrove.client.workspace import ensure_token, read_token, token_path
 
 pytestmark = pytest.mark.anyio
 

@@ -10,10 +10,10 @@ import pytest
 import toon_format
 
 from evogrove.client.errors import Refused
-from evogrove.engine.kinds import open_run
+from evogrove.engine.runs.kinds import open_run
 from evogrove.engine.store import Draw, open_store
 from evogrove.server.budget import MAX_TOKENS, tokens
-from evogrove.server.program_view import ProgramView
+from evogrove.server.views.programs import ProgramView
 
 pytestmark = pytest.mark.anyio
 

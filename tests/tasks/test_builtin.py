@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evogrove.engine.programs.evaluation import ProgramEvaluator
-from evogrove.engine.programs.task import ProgramTask
+from evogrove.engine.programs.evaluator import ProgramEvaluator
+from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.sandbox import Sandbox
 from evogrove.tasks.folders import builtin_tasks
 

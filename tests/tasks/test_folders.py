@@ -1,4 +1,4 @@
-from evogrove.engine.programs.task import ProgramTask
+from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.tasks.folders import builtin_tasks
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from evogrove.engine.concepts import SelectionSettings
-from evogrove.engine.concepts.tree import ConceptTree
+from evogrove.engine.concepts.tree import GrowingTree
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "concepts.md").read_text(encoding="utf-8")
 
@@ -24,7 +24,7 @@ def test_the_settings_have_their_defaults():
 
 def test_the_names_are_matched():
     _, given, taken = zip(*rows("Keeping the tree useful"), strict=True)
-    tree = ConceptTree()
+    tree = GrowingTree()
     for path in taken:
         tree.add(path)
     assert tree.resolve(given).paths == taken

@@ -5,14 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evogrove.engine.concepts import MAX_CONCEPTS
-from evogrove.engine.concepts.tree import ConceptTree
+from evogrove.engine.concepts.tree import GrowingTree
 from evogrove.engine.errors import UserError
 
 KNOWN = ["optimisation/gradient/slsqp", "init/hex-grid", "init/random-restarts", "search/annealing"]
 
 
 def tree_of(*paths):
-    tree = ConceptTree()
+    tree = GrowingTree()
     for path in paths:
         tree.add(path)
     return tree

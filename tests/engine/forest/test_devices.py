@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from evogrove.engine.forest import ridge
+from evogrove.engine.forest.scoring import ridge
 
 _X = "list(input.values())"
 _SERIES = f"torch.stack({_X} * 4, 1)"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from evogrove.engine.concepts import Directive
 from evogrove.engine.lab import WORLDS, Teacher, World
-from evogrove.engine.lab.teacher import Program
+from evogrove.engine.lab.teacher import SimulatedProgram
 
 
 def teacher_in(seed=1, **world):
@@ -34,7 +34,7 @@ def test_trees_are_capped_and_centred_and_programs_are_closed(name, seed):
     assert 2 <= len(teacher.paths) - 1 <= WORLDS[name].max_concepts
     depths = [len(lineage) for lineage in teacher.lineages]
     assert np.bincount(depths, teacher.utilities) == pytest.approx(0)
-    program = Program()
+    program = SimulatedProgram()
     for action in ("try", "avoid") * 10:
         directive = Directive(action=action, concept=rng.choice(teacher.paths[1:]))
         program = teacher.mutate(program, rng, [directive])
@@ -43,7 +43,7 @@ def test_trees_are_capped_and_centred_and_programs_are_closed(name, seed):
 
 def test_the_operator_and_the_extractor_keep_to_their_rates():
     teacher = teacher_in(new_concepts=0)
-    parent = Program(frozenset({1}))
+    parent = SimulatedProgram(frozenset({1}))
     wanted, unwanted = (
         Directive(action="try", concept="c2"),
         Directive(action="avoid", concept="c1"),
@@ -59,14 +59,14 @@ def test_the_operator_and_the_extractor_keep_to_their_rates():
 
 @pytest.mark.parametrize("p_cross", [0, 0.5])
 def test_a_second_parent_counts_only_where_the_world_says_so(p_cross):
-    teacher, second = teacher_in(new_concepts=0, p_cross=p_cross), Program(frozenset({2}))
-    found = share(lambda rng: 2 in teacher.mutate(Program(), rng, (), second).concepts)
+    teacher, second = teacher_in(new_concepts=0, p_cross=p_cross), SimulatedProgram(frozenset({2}))
+    found = share(lambda rng: 2 in teacher.mutate(SimulatedProgram(), rng, (), second).concepts)
     assert found == pytest.approx(p_cross, abs=0.02)
 
 
 def test_fitness_is_equation_28():
     teacher, rng = teacher_in(), np.random.default_rng(0)
-    scores = [teacher.score(Program(frozenset({1, 2})), rng) for _ in range(2000)]
+    scores = [teacher.score(SimulatedProgram(frozenset({1, 2})), rng) for _ in range(2000)]
     assert np.mean(scores) == pytest.approx(teacher.utilities[1:3].sum(), abs=0.01)
     assert np.std(scores) == pytest.approx(0.1, rel=0.1)
 

@@ -1,7 +1,7 @@
 import pytest
 
-from evogrove.engine.programs.evaluation import ProgramEvaluator
-from evogrove.engine.programs.task import ProgramTask
+from evogrove.engine.programs.evaluator import ProgramEvaluator
+from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.sandbox import Sandbox
 
 

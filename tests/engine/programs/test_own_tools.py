@@ -6,7 +6,7 @@ import venv
 import pytest
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.programs.environment import importable_packages
+from evogrove.engine.programs.task.environment import importable_packages
 
 pytestmark = pytest.mark.anyio
 

@@ -2,7 +2,7 @@ import anyio
 import numpy as np
 import pytest
 
-from evogrove.engine.sandbox import Limits, WorkerError, WorkerLost
+from evogrove.engine.sandbox import ResourceLimits, WorkerError, WorkerLost
 
 pytestmark = pytest.mark.anyio
 
@@ -56,7 +56,7 @@ async def test_a_lost_worker_says_why(runner, source, cause):
 
 
 async def test_a_reply_must_be_plain_and_within_the_limit(runner):
-    run = await runner(limits=Limits(message_mb=1))
+    run = await runner(limits=ResourceLimits(message_mb=1))
     with pytest.raises(WorkerError, match="type object"):
         await run("result = object()")
     with pytest.raises(WorkerError, match="limit is 1,048,576"):
@@ -100,7 +100,7 @@ async def test_a_service_that_cannot_start_says_why(sandbox):
 
 
 async def test_torch_gets_its_threads_its_lazy_imports_and_ordinary_allocation_errors(runner):
-    run = await runner(preload=["torch"], threads=2, limits=Limits(memory_mb=1024))
+    run = await runner(preload=["torch"], threads=2, limits=ResourceLimits(memory_mb=1024))
     source = """
 import torch, threadpoolctl, scipy.linalg
 total = (torch.ones(500, 500) @ torch.ones(500, 500)).sum().item()

@@ -4,7 +4,7 @@ from contextlib import closing
 import anyio
 import pytest
 
-from evogrove.engine.store import Outcome, Proposal, RunRecord, Setup, StoreError, open_store
+from evogrove.engine.store import Proposal, RunRecord, Setup, StoredOutcome, StoreError, open_store
 from evogrove.engine.store.database import FORMAT_VERSION
 from evogrove.engine.store.queries import DATABASE_NAME
 
@@ -142,7 +142,7 @@ async def test_work_is_settled_once_and_the_log_is_read_across_pages(tmp_path):
                 await transaction.add_submission("r", Proposal(), "me")
         async with store.transaction() as transaction:
             for work in reversed(await store.pending()):
-                await transaction.settle(work, Outcome(status="scored", score=work.number))
-            await transaction.settle(work, Outcome(status="failed"))
+                await transaction.settle(work, StoredOutcome(status="scored", score=work.number))
+            await transaction.settle(work, StoredOutcome(status="failed"))
         assert [e.outcome.score async for e in store.events("r", 10)] == list(range(589, -1, -1))
         assert (await store.run("r")).steps == 600

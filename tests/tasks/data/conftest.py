@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 
-from evogrove.engine.forest.encoding import encode
+from evogrove.engine.forest.runtime.encoding import encode
 from evogrove.tasks.data.loading import load_dataset, read_rows
 from evogrove.tasks.data.settings import DataSettings
 

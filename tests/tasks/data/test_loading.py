@@ -10,7 +10,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.dataset import Schema
+from evogrove.engine.forest.dataset.schema import Schema
 from evogrove.tasks.data.loading import DATA_SUFFIXES, load_dataset, read_rows
 from evogrove.tasks.data.settings import DataSettings
 

@@ -1,0 +1,68 @@
+"""`evogrove run`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evogrove.cli.loop_options import Choices, loop_options
+from evogrove.client.settings import DEFAULT_MINUTES, DEFAULT_STEPS
+from evogrove.client.unattended.plan import LoopPlan
+
+
+@click.command(
+    epilog=f"With no limit, a run lasts {DEFAULT_MINUTES:g} minute without a model, and "
+    f"{DEFAULT_STEPS} steps with one."
+)
+@click.argument("task")
+@click.option("--target", default="", metavar="COLUMN", help="For data: the column to predict.")
+@click.option("--test", default="", metavar="FILE", help="For data: a file to use as the holdout.")
+@click.option("--islands", type=int, default=1, help="Separate populations. Default: 1.")
+@click.option("--seed", type=int, default=0, help="Seeds all that is random. Default: 0.")
+@click.option("--options", default="", metavar="YAML", help="Rarer settings, such as 'drop: [id]'.")
+@loop_options
+def run(
+    task: str, target: str, test: str, islands: int, seed: int, options: str, **rest: Any
+) -> None:
+    """Search with nobody watching. TASK is a data file, a task's name or a task folder."""
+    import anyio
+
+    from evogrove.cli.searching import carry_out, check_needs_no_model, open_session
+    from evogrove.client.unattended.supervisor import assemble
+
+    choices = Choices.of(rest)
+    plan = choices.amend(LoopPlan(seed=seed))
+    # With --server, a path is one on the server's machine.
+    paths = {} if choices.server else _existing(task, test)
+    # A data file may come with others beside it, such as its labels.
+    allow = [path if path.is_dir() else path.parent for path in paths.values()]
+    team = assemble(plan, choices.workspace)
+
+    async def main() -> int:
+        # With no model, it can only be a forest run.
+        async with open_session(choices, allow, for_data=not team or bool(target)) as session:
+            if not team and task not in paths:
+                await check_needs_no_model(session, task)
+            brief = await session.start_run(
+                paths.get(task, task),
+                target=target,
+                test=paths.get(test, test),
+                islands=islands,
+                seed=seed,
+                options=options,
+            )
+            return await carry_out(session, brief, plan, team, choices)
+
+    raise SystemExit(anyio.run(main))
+
+
+def _existing(*names: str) -> dict[str, Path]:
+    """Those of `names` that are files or folders. The others are left to the server."""
+    paths = {}
+    for name in filter(None, names):
+        if os.path.exists(path := os.path.expanduser(name)):  # noqa: PTH110, PTH111 (never raise)
+            paths[name] = Path(path).resolve()
+        elif "." in name or "/" in name:
+            raise click.ClickException(f"There is no file or folder {name}.")
+    return paths

@@ -1,0 +1,40 @@
+"""Keeps the server's built-in proposer at work."""
+
+import anyio
+
+from evogrove.client.session import Session
+from evogrove.client.unattended.progress import Progress
+
+# A job outlives its caller, and the next server would take up a long one unasked. So the work is
+# asked for in slices, each short enough to wait for after Ctrl-C.
+SLICE_STEPS = 8  # for each island
+SLICE_MINUTES = 0.1
+
+
+async def search_alone(session: Session, progress: Progress) -> None:
+    """Search until a limit, with no model."""
+
+    def on_progress(steps: int, message: str) -> None:
+        progress.steps = max(progress.steps, steps)
+
+    session.on_progress = on_progress
+    while progress.may_begin():
+        left = progress.left()
+        steps = int(min(SLICE_STEPS * progress.brief.islands, left.get("steps", float("inf"))))
+        minutes = max(min(SLICE_MINUTES, left.get("minutes", SLICE_MINUTES)), 1e-6)
+        job = (await session.auto_search(progress.brief.run_id, steps, minutes)).facts
+        progress.steps = job.steps
+        progress.see(job.best_score)
+        if stopped := job.error or job.detail["stopped"]:
+            progress.halt(stopped)
+
+
+async def fill_time(session: Session, progress: Progress, over: anyio.Event) -> None:
+    """Search beside the models until they are done. These steps count against no limit."""
+    with progress.halting_on_failure():
+        while progress.may_call() and not over.is_set():
+            run = progress.brief
+            job = (await session.auto_search(run.run_id, run.islands, SLICE_MINUTES)).facts
+            progress.see(job.best_score)
+            if job.error or job.detail["stopped"]:
+                return

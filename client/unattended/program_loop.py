@@ -1,0 +1,48 @@
+"""A step of the program search: one call to a model (CCTS section 3.2)."""
+
+from evogrove.client.llm.prompts import Prompt, plain, task_of
+from evogrove.client.replies import Proposed
+from evogrove.client.session import Answer, Session
+from evogrove.client.unattended.conversation import Conversation
+from evogrove.server.results import Brief, Outcome, Parent
+
+TEMPERATURE = 0.75  # CCTS Table 2
+
+
+class ProgramLoop:
+    least_parallel = 2  # a model writes while a program runs
+
+    def __init__(self, session: Session, brief: Answer[Brief]) -> None:
+        self._session = session
+        self._run_id = brief.facts.run_id
+        self._brief = task_of(brief.text)
+
+    async def advance(self, step: Conversation, parent: Answer[Parent] | None) -> None:
+        """A step that is replayed has no `parent`, and needs none: its prompt is on record."""
+        prompt = Prompt("", "")
+        if parent:
+            prompt = step.prompts.render("programmer", brief=self._brief, parent=_whole(parent))
+
+        async def submit(proposed: Proposed) -> Answer[Outcome]:
+            return await self._session.submit_program(
+                self._run_id,
+                step.parent_id,
+                "" if proposed.is_edits else proposed.body,
+                edits=proposed.body if proposed.is_edits else "",
+                concepts=proposed.concepts,
+                summary=proposed.summary,
+            )
+
+        answer = await step.propose("programmer", prompt, TEMPERATURE, submit)
+        gained = False
+        if answer:
+            # Without its parent, a replayed step is held to the best that its island had.
+            before = parent.facts.score if parent else step.progress.islands[step.island].best
+            gained = step.progress.better(answer.facts.score, before)
+        step.account.close(step.conclude(answer, gained))
+
+
+def _whole(parent: Answer[Parent]) -> str:
+    """A result cuts a long source short, and a model here cannot ask for the rest."""
+    text, source = plain(parent.text), parent.facts.source.rstrip()
+    return text if source in text else f"{text}\n\n## The parent, whole\n`````\n{source}\n`````"

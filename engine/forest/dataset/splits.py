@@ -1,0 +1,160 @@
+"""Sets the holdout aside and deals the other rows into folds.
+
+Rows are moved in units. Rows with equal inputs, or of one group, form a unit, so no model is
+scored on a copy of a row that it learned from.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evogrove.engine.errors import UserError
+from evogrove.engine.forest.dataset.schema import Dataset
+from evogrove.engine.forest.settings import FOLDS
+
+HOLDOUT_PARTS = 5
+INNER_FOLDS = 4
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Per row of the data set."""
+
+    holdout: np.ndarray
+    unit: np.ndarray
+    fold: np.ndarray
+    """The fold that scores the row. In time order, -1 marks the first rows, which none does."""
+    inner: np.ndarray
+    """For whatever needs a further split within a fold's training rows."""
+    notes: tuple[str, ...]
+
+
+def split_rows(dataset: Dataset, seed: int, *, sealed: bool = True) -> Splits:
+    """The holdout depends on the data alone; the folds on `seed` too.
+
+    Unless `sealed`, no row of the task file is held out.
+    """
+    rows = len(dataset.target)
+    given = np.arange(rows) >= rows - dataset.test_rows
+    unit, notes = _units(dataset, given)
+    if dataset.test_rows or not sealed:
+        holdout = given
+    else:
+        holdout = _deal(dataset, unit, ~given, HOLDOUT_PARTS, 0) == HOLDOUT_PARTS - 1
+    if dataset.times is None:
+        fold = _deal(dataset, unit, ~holdout, FOLDS, seed + 1)
+    else:
+        fold = _deal(dataset, unit, ~holdout, FOLDS + 1, seed + 1) - 1
+    _check(dataset, unit, holdout, fold, sealed)
+    inner = np.random.default_rng(seed).permutation(unit.max() + 1)[unit] % INNER_FOLDS
+    return Splits(holdout, unit, fold, inner, tuple(notes))
+
+
+def fold_rows(fold: np.ndarray, index: int, in_time: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The training rows and the test rows of one fold."""
+    return np.flatnonzero(fold < index if in_time else fold != index), np.flatnonzero(fold == index)
+
+
+def _row_hashes(dataset: Dataset) -> np.ndarray:
+    ids = {column.name for column in dataset.schema.columns if column.kind == "id"}
+    names = [name for name in dataset.inputs if name not in ids] or list(dataset.inputs)
+    rng = np.random.default_rng(0)
+    hashes = np.zeros(len(dataset.target), np.uint64)
+    for name in names:
+        values = dataset.inputs[name].reshape(len(hashes), -1)
+        factors = rng.integers(2**63, size=values.shape[1], dtype=np.uint64) * 2 + 1
+        step = max(1, 2**20 // values.shape[1])
+        for start in range(0, len(hashes), step):
+            part = values[start : start + step]
+            bits = np.where(np.isnan(part), np.float32("nan"), part + 0).view(np.uint32)
+            mixed = bits * np.uint64(0x9E3779B97F4A7C15)
+            hashes[start : start + step] += (mixed ^ (mixed >> 29)) @ factors
+    return hashes
+
+
+def _units(dataset: Dataset, given: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    hashes = _row_hashes(dataset)
+    rows, own = len(hashes), int((~given).sum())
+    distinct = len(np.unique(hashes[~given]))
+    notes = []
+    ties = [] if dataset.groups is None else [dataset.groups]
+    if distinct < 200 and own >= 10 * distinct:
+        notes.append(
+            f"The inputs take only {distinct} distinct values, so equal rows count as separate "
+            "samples and may fall on both sides of a split."
+        )
+    else:
+        # In time order a later repeat of the inputs is a new event, not a copy.
+        ties.append(hashes if dataset.times is None else hashes + dataset.times.view(np.uint64))
+        if distinct < own and dataset.times is None:
+            notes.append(
+                f"{own - distinct:,} rows repeat another row's inputs. Equal rows stay on one "
+                "side of every split."
+            )
+        if copies := int(np.isin(hashes[given], hashes[~given]).sum()):
+            notes.append(
+                f"{copies:,} rows of the test file have the same inputs as a row of the task "
+                "file, which may flatter the holdout score."
+            )
+    every = np.arange(rows)
+    firsts = [every]
+    for tie in ties:
+        _, first, inverse = np.unique(tie, return_index=True, return_inverse=True)
+        firsts.append(first[inverse])
+    links = (np.ones(rows * len(firsts), bool), (np.tile(every, len(firsts)), np.hstack(firsts)))
+    return connected_components(coo_array(links, (rows, rows)), directed=False)[1], notes
+
+
+def _deal(
+    dataset: Dataset, unit: np.ndarray, rows: np.ndarray, parts: int, seed: int
+) -> np.ndarray:
+    """Give each of `rows` a part, whole units at a time; the other rows get -2."""
+    target = dataset.target[rows]
+    _, first, inverse, sizes = np.unique(
+        unit[rows], return_index=True, return_inverse=True, return_counts=True
+    )
+    part = np.empty(len(first), np.int64)
+    if dataset.times is not None:
+        latest = np.full(len(first), -np.inf)
+        np.maximum.at(latest, inverse, dataset.times[rows])
+        _, moment = np.unique(latest, return_inverse=True)
+        per_moment = np.bincount(moment, sizes)
+        middle = np.cumsum(per_moment) - per_moment / 2
+        part = (middle[moment] * parts // len(target)).astype(np.int64)
+    else:
+        if dataset.schema.classes:
+            stratum = target[first]
+        else:
+            stratum = np.digitize(target[first], np.quantile(target, np.linspace(0.1, 0.9, 9)))
+        # RandomState's stream is frozen, so the holdout is the same under every numpy.
+        luck = np.random.RandomState(seed % 2**32).random_sample(len(unit))[rows][first]
+        # Units of like size are dealt in turn, so each part gets its share of rows.
+        order = np.lexsort((luck, -np.log2(sizes).astype(int), stratum))
+        part[order] = np.arange(len(order)) % parts
+    dealt = np.full(len(unit), -2)
+    dealt[rows] = part[inverse]
+    return dealt
+
+
+def _check(
+    dataset: Dataset, unit: np.ndarray, holdout: np.ndarray, fold: np.ndarray, sealed: bool
+) -> None:
+    what = "distinct rows" if dataset.groups is None else "groups"
+    count = len(np.unique(unit[~holdout]))
+    in_time = dataset.times is not None
+    sides = [side for index in range(FOLDS) for side in fold_rows(fold, index, in_time)]
+    if (sealed and not holdout.any()) or min(map(len, sides)) < 2 or count < FOLDS:
+        unit_name = "distinct times" if in_time else what
+        raise UserError(
+            f"The data has too few {unit_name} to set a holdout aside and split the rest into "
+            f"{FOLDS} folds. Give more rows, or a finer `group` or `time` column."
+        )
+    if any(np.ptp(dataset.target[side]) == 0 for side in sides):
+        raise UserError(
+            f"The target {dataset.schema.target!r} has a single value in one of the {FOLDS} "
+            f"folds, so that fold cannot be scored. Give more {what} with its rarer values, or "
+            "leave out the `group` or `time` option."
+        )

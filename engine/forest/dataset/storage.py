@@ -1,0 +1,154 @@
+"""A run's own copy of its data. The holdout is a file apart, which no searching worker can read."""
+
+import hashlib
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from evogrove.engine.errors import UserError
+from evogrove.engine.forest.dataset.schema import Dataset, Schema
+from evogrove.engine.forest.dataset.splits import Splits, split_rows
+from evogrove.engine.forest.settings import NUMBER_METRICS, MetricName
+
+ABOUT, SEARCH, HOLDOUT = "about.json", "search.npz", "holdout.npz"
+_SUMMARY_VALUES = 50_000
+
+
+class InputSummary(BaseModel):
+    """One input, or the target, over a sample of the rows that the search may see."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    shape: tuple[int, ...]
+    low: float
+    median: float
+    high: float
+    missing: float
+    distinct: int
+
+
+class DataSummary(BaseModel):
+    """What may be said of a run's data before its holdout is opened."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    data_schema: Schema
+    metric: MetricName
+    rows: int
+    holdout_rows: int
+    holdout_is_test_file: bool
+    holdout_key: str
+    in_time: bool
+    grouped: bool
+    inputs: tuple[InputSummary, ...]
+    target: InputSummary
+    class_counts: tuple[int, ...]
+    notes: tuple[str, ...]
+
+    @classmethod
+    def read(cls, folder: Path) -> "DataSummary":
+        return cls.model_validate_json((folder / ABOUT).read_bytes())
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    inputs: dict[str, np.ndarray]
+    y: np.ndarray
+    unit: np.ndarray
+    fold: np.ndarray
+    inner: np.ndarray
+
+
+def write_run_data(
+    dataset: Dataset, metric: MetricName | None, seed: int, folder: Path
+) -> DataSummary:
+    return write_split_data(dataset, metric, split_rows(dataset, seed), folder)
+
+
+def write_split_data(
+    dataset: Dataset, metric: MetricName | None, splits: Splits, folder: Path
+) -> DataSummary:
+    schema = dataset.schema
+    metric = _checked_metric(metric, schema)
+    folder.mkdir(parents=True)
+    arrays = [dataset.target, splits.unit, splits.fold, splits.inner, *dataset.inputs.values()]
+    for name, rows in ((SEARCH, ~splits.holdout), (HOLDOUT, splits.holdout)):
+        np.savez(folder / name, *(array[rows] for array in arrays))
+
+    seen = np.flatnonzero(~splits.holdout)
+    # Not the inputs: a run that drops a column has still seen the same holdout.
+    kind = repr((dataset.test_rows, dataset.times is None, dataset.groups is None))
+    about = DataSummary(
+        name=dataset.name,
+        data_schema=schema,
+        metric=metric,
+        rows=len(seen),
+        holdout_rows=int(splits.holdout.sum()),
+        holdout_is_test_file=bool(dataset.test_rows),
+        holdout_key=hashlib.sha256(kind.encode() + dataset.target.tobytes()).hexdigest(),
+        in_time=dataset.times is not None,
+        grouped=dataset.groups is not None,
+        inputs=tuple(_summary(name, values, seen) for name, values in dataset.inputs.items()),
+        target=_summary(schema.target, dataset.target, seen),
+        class_counts=tuple(
+            np.bincount(dataset.target[seen].astype(int), minlength=len(schema.classes)).tolist()
+            if schema.classes
+            else ()
+        ),
+        notes=(*dataset.notes, *splits.notes),
+    )
+    (folder / ABOUT).write_text(about.model_dump_json(), encoding="utf-8")
+    return about
+
+
+def copy_run_data(source: Path, metric: MetricName | None, folder: Path) -> DataSummary:
+    """The same rows, folds and holdout, for a new run."""
+    about = DataSummary.read(source)
+    about = about.model_copy(update={"metric": _checked_metric(metric, about.data_schema)})
+    shutil.copytree(source, folder)
+    (folder / ABOUT).write_text(about.model_dump_json(), encoding="utf-8")
+    return about
+
+
+def read_run_data(folder: Path, about: DataSummary, *, with_holdout: bool = False) -> StoredRows:
+    """The rows of the search, and after them those of the holdout if asked."""
+    names = [summary.name for summary in about.inputs]
+    with np.load(folder / SEARCH) as search:
+        arrays = [search[f"arr_{index}"] for index in range(4 + len(names))]
+    if with_holdout:
+        with np.load(folder / HOLDOUT) as holdout:
+            for index, array in enumerate(arrays):
+                arrays[index] = np.concatenate([array, holdout[f"arr_{index}"]])
+    return StoredRows(dict(zip(names, arrays[4:], strict=True)), *arrays[:4])
+
+
+def _checked_metric(metric: MetricName | None, schema: Schema) -> MetricName:
+    if metric is None:
+        return "r2" if not schema.classes else "roc_auc" if len(schema.classes) == 2 else "accuracy"
+    if (metric in NUMBER_METRICS) == bool(schema.classes):
+        holds, other = ("classes", "number") if schema.classes else ("a number", "classes")
+        raise UserError(
+            f"The metric {metric} does not suit {schema.target!r}, which holds {holds}. Choose "
+            f"another metric, or set `target_type: {other}`."
+        )
+    return metric
+
+
+def _summary(name: str, values: np.ndarray, rows: np.ndarray) -> InputSummary:
+    sample = values[rows[:: 1 + len(rows) * values[0].size // _SUMMARY_VALUES]].ravel()
+    finite = sample[np.isfinite(sample)]
+    low, median, high = np.quantile(finite, [0, 0.5, 1]) if len(finite) else (0, 0, 0)
+    return InputSummary(
+        name=name,
+        shape=values.shape[1:],
+        low=low,
+        median=median,
+        high=high,
+        missing=1 - len(finite) / len(sample),
+        distinct=len(np.unique(finite)),
+    )

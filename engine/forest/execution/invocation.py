@@ -1,0 +1,163 @@
+"""Calls one term's lambda on a set of rows."""
+
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.execution.scope import compiled
+from evogrove.engine.forest.execution.terms import Term
+from evogrove.engine.forest.graph.lambdas import nearest
+from evogrove.engine.forest.graph.structure import FITTING, OUTPUT
+
+MAX_WIDTH = 50_000
+Rows = slice | Tensor
+
+
+class TermError(Exception):
+    """A term cannot be evaluated. `culprits` are the alternatives that ran, innermost first."""
+
+    def __init__(self, reason: str, culprits: tuple[str, ...] = (), memory: bool = False) -> None:
+        super().__init__(reason)
+        self.culprits = culprits
+        self.memory = memory
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # On the CPU, torch raises a plain RuntimeError.
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError)
+        and ("DefaultCPUAllocator" in str(error) or "bad_alloc" in str(error))
+    )
+
+
+class InputView(Mapping[str, Tensor]):
+    """Some rows of every input. It gathers only the inputs that are read."""
+
+    def __init__(self, whole: Mapping[str, Tensor], rows: Rows) -> None:
+        self._whole = whole
+        self._rows = rows
+        self.read: dict[str, Tensor] = {}
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self.read:
+            if name not in self._whole:
+                hint = nearest(str(name), self._whole)
+                raise KeyError(f"input[{name!r}] does not exist{hint}")
+            self.read[name] = self._whole[name][self._rows]
+        return self.read[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._whole)
+
+    def __len__(self) -> int:
+        return len(self._whole)
+
+
+class Batch:
+    """A set of rows, with all that a lambda may be handed for them."""
+
+    def __init__(
+        self,
+        inputs: Mapping[str, Tensor],
+        rows: Rows,
+        count: int,
+        value_of: Callable[[Term], Tensor],
+        global_of: Callable[[Term, str], Tensor],
+    ) -> None:
+        self.input = InputView(inputs, rows)
+        self.count = count
+        self.value_of = value_of
+        self.global_of = global_of
+
+    def subset(self, rows: Tensor) -> "Batch":
+        return Batch(
+            self.input, rows, len(rows), lambda term: self.value_of(term)[rows], self.global_of
+        )
+
+
+def default_device(device: torch.device) -> AbstractContextManager[Any]:
+    """Within it, a lambda's `torch.ones(3)` lands on `device`."""
+    return nullcontext() if torch.empty(0).device == device else device
+
+
+def invoke(term: Term, batch: Batch, **provided: Tensor) -> Tensor:
+    """The term's value, of a sound shape. `provided` holds `y` and `residual`."""
+    inlined: dict[Term, Any] = {}
+
+    def argument(reader: Term, name: str) -> Any:
+        if name == "input":
+            return batch.input
+        if name == "globals":
+            return {key: batch.global_of(reader, key) for key in reader.globals}
+        if name not in reader.reads:
+            return provided[name]
+        read = reader.reads[name]
+        if not read.inline:
+            return batch.value_of(read)
+        if read not in inlined:
+            inlined[read] = call(read)  # noqa: F821 (it is deleted only after use)
+            if read.alternative.callable != callable(inlined[read]):
+                advice = "must return a function" if read.alternative.callable else _IS_FUNCTION
+                raise TermError(advice, (read.alternative.id,))
+        return inlined[read]
+
+    def call(callee: Term) -> Any:
+        code = callee.alternative.code
+        arguments = [argument(callee, name) for name in code.parameters]  # noqa: F821
+        return compiled(code.source)(*arguments)
+
+    try:
+        value = call(term)
+    except TermError:
+        raise
+    except Exception as error:
+        raise _blamed(term, error) from error
+    finally:
+        # The closures above refer to each other, and would hold the rows until a collection.
+        del call, argument
+    if fault := _shape_fault(term.alternative.node, value, batch.count):
+        raise TermError(fault, (term.alternative.id,))
+    result: Tensor = value
+    return result
+
+
+_IS_FUNCTION = "returns a function; put @ before the node's name to make it a callable node"
+
+
+def _blamed(term: Term, error: Exception) -> TermError:
+    by_source = {alternative.source: alternative.id for alternative in term.inlined}
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+    culprits = tuple(by_source[name] for name in reversed(files) if name in by_source)
+    if is_out_of_memory(error):
+        return TermError("ran out of memory", culprits, memory=True)
+    message = str(error.args[0] if isinstance(error, KeyError) else error).strip()
+    reason = f"raised {type(error).__name__}: {message.partition(chr(10))[0][:300]}"
+    return TermError(reason, culprits)
+
+
+def _shape_fault(node: str, value: Any, rows: int) -> str:
+    if callable(value):
+        return _IS_FUNCTION
+    if not isinstance(value, Tensor):
+        hint = "; take .values" if hasattr(value, "indices") else ""
+        return f"returned a {type(value).__name__}, not a tensor{hint}"
+    shape = tuple(value.shape)
+    if shape[:1] != (rows,):
+        return (
+            f"gave shape {shape} for {rows} rows, but needs one row per sample. Reduce over the "
+            "last dimensions only; for a statistic across rows use a fit helper in the same lambda"
+        )
+    if node in FITTING and (value.numel() != rows or value.is_complex()):
+        return f"gave shape {shape} for {rows} rows, but weights must be real, of shape (rows,)"
+    if node == OUTPUT:
+        if value.is_complex():
+            return "gave complex numbers; take .abs(), .real or .angle()"
+        if len(shape) > 2 or 0 in shape:
+            return f"gave shape {shape} for {rows} rows, but an output is (rows,) or (rows, k)"
+        if value[0].numel() > MAX_WIDTH:
+            return f"gave {shape[1]:,} columns; the limit is {MAX_WIDTH:,}"
+    return ""

@@ -1,0 +1,56 @@
+"""Compiles checked lambdas, with nothing in reach but the allowed names."""
+
+import builtins
+import inspect
+import math
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from evogrove.engine.forest.graph import vocabulary
+from evogrove.engine.forest.learners.recording import LearningFit
+
+fit = LearningFit()
+
+
+def _never_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    names = list(inspect.signature(function).parameters) if inspect.isfunction(function) else []
+    if "inplace" not in names:
+        return function
+    position = names.index("inplace")
+
+    @wraps(function)
+    def guarded(*arguments: Any, **keywords: Any) -> Any:
+        if keywords.get("inplace") or any(arguments[position : position + 1]):
+            raise ValueError(f"F.{function.__name__} with inplace set writes to its arguments")
+        return function(*arguments, **keywords)
+
+    return guarded
+
+
+_SCOPE = {
+    # torch's C++ side imports modules on first use through the calling frame's builtins. A lambda
+    # cannot name __import__ itself.
+    "__builtins__": {
+        name: getattr(builtins, name) for name in (*vocabulary.BUILTINS, "__import__")
+    },
+    "torch": torch,
+    "math": math,
+    "fit": fit,
+    "F": SimpleNamespace(
+        **{
+            name: _never_in_place(getattr(torch.nn.functional, name))
+            for name in vocabulary.FUNCTIONAL
+        }
+    ),
+}
+
+
+@lru_cache(maxsize=16384)
+def compiled(source: str) -> Callable[..., Any]:
+    """The function of a lambda that `lambdas` has checked. Its file name is its source."""
+    function: Callable[..., Any] = eval(compile(source, source, "eval"), _SCOPE)
+    return function

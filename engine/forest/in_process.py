@@ -1,0 +1,122 @@
+"""A forest search in the caller's process: one island, with no store, sandbox or holdout."""
+
+import math
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from evogrove.engine.concepts import Guide, SelectionSettings
+from evogrove.engine.errors import UserError
+from evogrove.engine.forest.dataset.schema import Dataset
+from evogrove.engine.forest.dataset.splits import INNER_FOLDS, Splits, split_rows
+from evogrove.engine.forest.dataset.storage import write_split_data
+from evogrove.engine.forest.export.final_fit import fit_all
+from evogrove.engine.forest.export.model_files import FittedGraph
+from evogrove.engine.forest.graph.island_state import (
+    IslandState,
+    TrackRecord,
+    Verdict,
+    from_plain,
+    to_plain,
+)
+from evogrove.engine.forest.graph.mutation import Mutation, apply_mutation, parse_mutation
+from evogrove.engine.forest.graph.structure import Alternative, Graph
+from evogrove.engine.forest.proposer.choice import suggestions
+from evogrove.engine.forest.proposer.seeds import seed_mutation
+from evogrove.engine.forest.runtime.fit_apply import Fit
+from evogrove.engine.forest.runtime.prediction import Lambdas, Model
+from evogrove.engine.forest.service import ForestService
+from evogrove.engine.forest.settings import FOLDS, MINIMISED_METRICS, ForestSettings
+from evogrove.engine.forest.warm_start import graph_as_seed, lost_parts
+from evogrove.engine.runs.forest_search import check_seed, credit
+
+_turn = threading.Lock()
+"""Lambdas learn through one `fit` for the whole process, so threads take steps in turn."""
+
+
+class InProcessSearch:
+    """Lambdas pass the allow-list but are not confined, so `graph` must be the caller's own.
+
+    Rows that cannot be dealt into folds get the seed graph as it is, and `unsplit` says why.
+    """
+
+    def __init__(
+        self, dataset: Dataset, settings: ForestSettings, seed: int, graph: str = ""
+    ) -> None:
+        self._seed, self._guide = seed, Guide(SelectionSettings())
+        self.unsplit = ""
+        try:
+            splits = split_rows(dataset, seed, sealed=False)
+        except UserError as error:
+            if graph:
+                raise
+            rows = np.arange(len(dataset.target))
+            splits = Splits(rows < 0, rows, rows % FOLDS, rows % INNER_FOLDS, ())
+            self.unsplit = str(error).partition(". ")[0]
+        self._service = ForestService()
+        device = settings.device
+        if device == "auto":
+            device = "cuda" if self._service.has_gpu() else "cpu"
+        with tempfile.TemporaryDirectory(prefix="evogrove-") as scratch:
+            folder = Path(scratch, "data")
+            self.about = write_split_data(dataset, settings.metric, splits, folder)
+            self._service.load(str(folder), settings.model_dump(), seed, device)
+
+        self.state, self.notes = IslandState(), list[str]()
+        linear = settings.seed_graph == "linear"
+        start = graph_as_seed(graph) if graph else seed_mutation(self.about, linear)
+        if self.unsplit:
+            seeded = apply_mutation(Graph(), start, {}, dataset.inputs).graph
+            records = dict.fromkeys(seeded.by_id, TrackRecord(0))
+            self.state = IslandState(seeded, ({},), score=math.nan, records=records)
+        else:
+            verdict = self.step(start)
+            check_seed(verdict)
+            self.notes = lost_parts(verdict)
+
+    def shown(self, score: float) -> float:
+        """A score in the metric's own sign."""
+        return -score if self.about.metric in MINIMISED_METRICS else score
+
+    def step(self, mutation: Mutation) -> Verdict:
+        with _turn, torch.enable_grad():
+            state, verdict = self._service.step(to_plain(self.state), to_plain(mutation), {})
+        self.state = from_plain(IslandState, state)
+        return from_plain(Verdict, verdict)
+
+    def search(self, steps: float = math.inf, minutes: float = math.inf) -> None:
+        """Take the built-in proposer's mutations until either limit, or until it has no more."""
+        deadline, last = time.monotonic() + 60 * minutes, self.state.steps + steps
+        tried: set[str] = set()
+        while not self.unsplit and self.state.steps < last and time.monotonic() < deadline:
+            ideas = suggestions(self.about, self.state, self._guide.table(), self._seed)
+            if not (idea := next((i for i in ideas if i.mutation not in tried), None)):
+                return
+            before = self.state.score
+            verdict = self.step(parse_mutation(idea.mutation))
+            self._guide.observe_change([idea.concept], credit(verdict, before))
+            tried = set() if verdict.kept else tried | {idea.mutation}
+
+    def fitted(self) -> tuple[FittedGraph, list[torch.Tensor]]:
+        """The model of all rows, and each output's (rows, k) features as its readout saw them."""
+        with _turn, torch.enable_grad():
+            self._service.executor.begin()
+            fitted, blocks, notes = fit_all(self._service.executor, self.about, self.state)
+        self.notes += notes
+        return fitted, [block.train.T for block in blocks]
+
+
+def live_model(fitted: FittedGraph, schema: dict) -> Model:
+    """What the exported module would hold, without writing it."""
+    fit = Fit()
+    scope = {"torch": torch, "F": torch.nn.functional, "math": math, "fit": fit}
+
+    def lambdas(alternatives: tuple[Alternative, ...], by: str) -> Lambdas:
+        return {getattr(a, by): eval(a.code.source, scope) for a in alternatives}
+
+    nodes, inline = lambdas(fitted.nodes, "node"), lambdas(fitted.inline, "node")
+    return Model(nodes, inline, lambdas(fitted.outputs, "id"), fit, schema, fitted.states)

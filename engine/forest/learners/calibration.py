@@ -1,0 +1,67 @@
+"""Turns the readout's scores into predictions, using only the training rows."""
+
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.runtime.fit_apply import Learned, to_logits
+from evogrove.engine.forest.scoring.columns import MARGIN
+
+_NEWTON_STEPS = 12
+_MAX_ROWS = 20_000
+_MIN_SLOPE = 1e-3
+_PRIOR_POWER = {"balanced_accuracy": 1.0, "f1": 0.5}
+"""How far a metric's best decision leans away from the common classes."""
+
+
+def learn_link(left_out: Tensor, y: Tensor, classes: int, metric: str) -> Learned:
+    """What `frozen.linked_prediction` needs, from leave-one-out scores (..., rows, T)."""
+    if not classes:
+        reach = MARGIN * (y.max() - y.min())
+        return {
+            "mean": y.mean(),
+            "spread": y.std(),
+            "low": y.min() - reach,
+            "high": y.max() + reach,
+        }
+    member = (y[:, None] == torch.arange(classes, device=y.device)).double()
+    log_prior = ((member.sum(0) + 0.5) / (len(y) + 0.5 * classes)).log()
+    stride = 1 + len(y) // _MAX_ROWS
+    slope, bias = _platt(left_out[..., ::stride, :], member[::stride], log_prior)
+    return {"slope": slope, "bias": bias, "lean": -_PRIOR_POWER.get(metric, 0.0) * log_prior}
+
+
+def _platt(left_out: Tensor, member: Tensor, log_prior: Tensor) -> tuple[Tensor, Tensor]:
+    """One slope, and a bias for each class, by Newton's method on the log loss."""
+    rows, classes = member.shape
+    # As in Platt's method, softened labels keep the slope finite where classes separate.
+    doubt = 1 / (member @ member.sum(0) + 2)[:, None]
+    wanted = member * (1 - doubt) + (1 - member) * doubt / (classes - 1)
+    x = to_logits(left_out, log_prior.new_ones(()), log_prior.new_zeros(()))
+    centre = x.mean(-2, keepdim=True)
+    x = x - centre
+    point = torch.cat([log_prior.new_zeros(1), log_prior]).expand(*x.shape[:-2], -1)
+    damping = 1e-6 * rows * torch.eye(classes + 1, dtype=x.dtype, device=x.device)
+    lengths = 0.25 ** torch.arange(3, device=x.device).view(-1, *[1] * point.dim())
+
+    def log_probabilities(at: Tensor) -> Tensor:
+        return (x * at[..., None, :1] + at[..., None, 1:]).log_softmax(-1)
+
+    for _ in range(_NEWTON_STEPS):
+        p = log_probabilities(point).exp()
+        error = p - wanted
+        gradient = torch.cat([(error * x).sum((-2, -1))[..., None], error.sum(-2)], -1)
+        deviation = x - (p * x).sum(-1, keepdim=True)
+        mixed = (p * deviation).sum(-2)
+        top = torch.cat([(p * deviation.square()).sum((-2, -1))[..., None], mixed], -1)
+        rest = torch.cat([mixed[..., None], torch.diag_embed(p.sum(-2)) - p.mT @ p], -1)
+        hessian = torch.cat([top[..., None, :], rest], -2) + damping
+        step = torch.linalg.solve_ex(hessian, gradient[..., None]).result[..., 0]
+        # A full step can overshoot with rare classes, so take the best of three lengths.
+        tried = point - lengths * step
+        likelihood = (wanted * log_probabilities(tried)).sum((-2, -1))
+        point = tried.take_along_dim(likelihood.argmax(0)[None, ..., None], 0)[0]
+
+    # With no signal, leave-one-out scores run against the truth. Never turn a ranking round.
+    useful = point[..., None, :1] > _MIN_SLOPE
+    slope = point[..., None, :1].clamp(min=_MIN_SLOPE)
+    return slope, torch.where(useful, point[..., None, 1:], log_prior) - slope * centre

@@ -1,0 +1,93 @@
+"""Fits the Gaussian process behind `fit.kernel`, with a length scale for each column."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.dataset.splits import INNER_FOLDS
+from evogrove.engine.forest.learners.calibration import learn_link
+from evogrove.engine.forest.runtime.fit_apply import Learned, calibrated, matern, scaled, smoothed
+from evogrove.engine.forest.scoring.columns import learn_scaling
+
+_TUNING_ROWS = 640
+_TUNING_STEPS = 25
+_MAX_ELEMENTS = 2**24
+_PRIOR_SPREAD = 1.0
+"""Of the logarithms of the length scales about their mean."""
+_LEAST_NOISE = 1e-6
+
+
+def gaussian_process(
+    x: Tensor,
+    targets: Tensor,
+    classes: bool,
+    inner: Tensor,
+    smoothness: float,
+    count: int,
+    seed: int,
+) -> Learned:
+    """Exact up to `count` rows, and past that on `count` landmarks (the Nyström method).
+
+    A training row's `out_of_fold` value is from the fit to the other inner folds.
+    """
+    order = torch.as_tensor(np.random.default_rng(seed).permutation(len(x)), device=x.device)
+    used = order[: max(count, _MAX_ELEMENTS // count)]
+    state = learn_scaling(x[used])
+    z, start = scaled(x[used], state), targets.mean(0)
+    y = targets[used] - start
+    relevance, noise = _tuned(z[:_TUNING_ROWS], y[:_TUNING_ROWS], smoothness)
+    z = z * relevance
+    centres = z[:count].clone()
+    cross = matern(centres, z, smoothness)
+    eye = torch.eye(len(centres), dtype=z.dtype, device=z.device)
+    root = torch.linalg.cholesky_ex(cross[:, : len(centres)] + 1e-7 * eye).L
+    features = torch.linalg.solve_triangular(root, cross, upper=False)
+    factor = torch.linalg.cholesky_ex(features @ features.T + noise * eye).L
+    whitened = torch.linalg.solve_triangular(factor, features, upper=False)
+    projected = whitened @ y
+    left_out = torch.empty_like(y)
+    for fold in range(INNER_FOLDS):
+        own = whitened[:, held := inner[used] == fold]
+        without = torch.linalg.solve_ex(eye - own @ own.T, projected - own @ y[held]).result
+        left_out[held] = start + own.T @ without
+    state |= {
+        "scale": state["scale"] * relevance,
+        "centres": centres,
+        "weights": torch.linalg.solve_triangular((root @ factor).T, projected, upper=True),
+        "start": start,
+    }
+    if classes:
+        kinds = max(2, targets.shape[1])
+        labels = targets[used].argmax(1) if kinds > 2 else (targets[used, 0] > 0).long()
+        link = learn_link(left_out, labels, kinds, "")
+        state |= {"slope": link["slope"], "bias": link["bias"]}
+    values = targets.new_empty(targets.shape)
+    values[used] = calibrated(left_out, state)
+    values[order[len(used) :]] = smoothed(x[order[len(used) :]], state, smoothness)
+    return state | {"out_of_fold": values.float()}
+
+
+def _tuned(z: Tensor, y: Tensor, smoothness: float) -> tuple[Tensor, Tensor]:
+    """Each column's inverse length scale, and the noise, that raise the marginal likelihood most.
+
+    The signal's variance is solved for (Rasmussen and Williams, 2006, Eq. 5.9).
+    """
+    common = z.new_tensor(-0.5 * math.log(z.shape[1]))
+    own, log_noise = z.new_zeros(z.shape[1]), z.new_tensor(-2.0)
+    parameters = [value.requires_grad_() for value in (common, own, log_noise)]
+    optimiser = torch.optim.Rprop(parameters, lr=0.2, step_sizes=(1e-3, 0.6))
+    eye = torch.eye(len(z), dtype=z.dtype, device=z.device)
+    for _ in range(_TUNING_STEPS):
+        with torch.enable_grad():
+            points = z * (common + own).exp()
+            kernel = matern(points, points, smoothness) + (log_noise.exp() + _LEAST_NOISE) * eye
+            inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(kernel.detach()).L)
+            solved = inverse @ y
+            # Classes' columns say much the same thing, so together they count as one.
+            slope = inverse - solved @ solved.T * len(z) / (solved * y).sum().clamp(min=1e-12)
+            optimiser.zero_grad()
+            ((slope * kernel).sum() + (own / _PRIOR_SPREAD).square().sum()).backward()
+        optimiser.step()
+    return (common + own).exp().detach(), log_noise.exp().detach() + _LEAST_NOISE

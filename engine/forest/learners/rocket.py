@@ -1,0 +1,89 @@
+"""Draws the kernels and shapelets behind `fit.convolve` and `fit.shapelets`. No target is read."""
+
+from itertools import combinations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.runtime import signals
+from evogrove.engine.forest.runtime.fit_apply import Learned
+
+_MAX_DILATIONS = 16
+_GOLDEN = (5**0.5 - 1) / 2
+# MiniRocket's kernels (Dempster et al., 2021): three taps of 2 among six of -1.
+_KERNELS = np.array(
+    [[3 * (tap in high) - 1 for tap in range(9)] for high in combinations(range(9), 3)]
+)
+
+
+def _dilations(steps: int, taps: int, count: int) -> dict[int, int]:
+    """How many of `count` draws go to each dilation, spread evenly over its logarithm."""
+    widest = max(1, (steps - 1) / max(1, taps - 1))
+    levels = min(count, _MAX_DILATIONS)
+    level = np.arange(count) * levels // count / max(1, levels - 1)
+    dilations, counts = np.unique((widest**level).astype(int), return_counts=True)
+    return dict(zip(dilations.tolist(), counts.tolist(), strict=True))
+
+
+def _channel_masks(rng: np.random.Generator, count: int, channels: int) -> np.ndarray:
+    """(count, channels, 1): each picks from one channel to nine, few more often than many."""
+    sizes = np.floor((min(channels, 9) + 1) ** rng.random((count, 1)))
+    return (rng.random((count, channels)).argsort(1) < sizes)[..., None]
+
+
+def draw_kernels(x: Tensor, count: int, seed: int) -> Learned:
+    """Groups of kernels. Each threshold is a quantile of one training series' responses."""
+    rng = np.random.default_rng(seed)
+    channels, steps = x.shape[1:]
+    half = len(_KERNELS) // 2
+    state, plan = {}, list[list[int]]()
+    slack = 1e-6 * x.std(-1, correction=0).mean()
+    for dilation, each in _dilations(steps, signals.TAPS, max(1, count // len(_KERNELS))).items():
+        for padded, chosen in enumerate(np.split(rng.permutation(_KERNELS), 2)):
+            padded = padded or steps - (signals.TAPS - 1) * dilation < 2
+            weights = chosen[:, None] * _channel_masks(rng, half, channels)
+            kernels = torch.as_tensor(weights, dtype=torch.float32, device=x.device)
+            rows = torch.as_tensor(rng.integers(len(x), size=half), device=x.device)
+            own = signals.windows(x[rows], signals.TAPS, dilation, bool(padded))
+            ordered = signals.ascending((kernels.flatten(1)[:, None].double() @ own)[:, 0].float())
+            levels = (rng.random(half)[:, None] + _GOLDEN * np.arange(each)) % 1
+            ranks = torch.as_tensor((levels * ordered.shape[1]).astype(int), device=x.device)
+            state[f"kernels {len(plan)}"] = kernels
+            # The slack keeps the responses to a flat stretch on one side of a threshold.
+            state[f"thresholds {len(plan)}"] = ordered.gather(1, ranks).T.contiguous() + slack
+            plan.append([dilation, int(padded)])
+    return state | {"plan": torch.tensor(plan, device="cpu")}
+
+
+def draw_shapelets(x: Tensor, count: int, seed: int) -> Learned:
+    """Stretches of training series. A match is what is as close as another series' best tenth."""
+    rng = np.random.default_rng(seed)
+    channels, steps = x.shape[1:]
+    taps = min(signals.SHAPELET_TAPS, steps)
+    state, plan = {}, list[int]()
+    for dilation, each in _dilations(steps, taps, count).items():
+        rows = torch.as_tensor(rng.integers(len(x), size=min(each, 64)), device=x.device)
+        shapes = signals.shaped_windows(x[rows], taps, dilation)
+        source, other, place, rank = (
+            torch.as_tensor(draws, device=x.device)
+            for draws in (
+                *rng.integers(len(rows), size=(2, each)),
+                rng.integers(shapes.shape[2], size=each),
+                (rng.uniform(0.9, 0.95, (each, 1)) * shapes.shape[2]).astype(int),
+            )
+        )
+        masks = torch.as_tensor(_channel_masks(rng, each, channels), device=x.device)
+        shapelets = (shapes[source, :, place].unflatten(1, (channels, taps)) * masks).flatten(1)
+        likeness = torch.cat(
+            [
+                (s[:, None] @ shapes[o])[:, 0]
+                for s, o in zip(shapelets.split(64), other.split(64), strict=True)
+            ]
+        )
+        state[f"shapelets {len(plan)}"] = shapelets
+        state[f"thresholds {len(plan)}"] = (
+            signals.ascending(likeness.float()).gather(1, rank)[:, 0] + 1e-6
+        )
+        plan.append(dilation)
+    return state | {"plan": torch.tensor(plan, device="cpu")}

@@ -1,0 +1,148 @@
+"""Grows the shallow trees behind `fit.leaves` and `fit.boost`.
+
+A tree is complete and stored level by level: split `i` sends a row to `2i + 2` if its value in
+`column[i]` exceeds `cut[i]`, and otherwise, as also when it is missing, to `2i + 1`.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.dataset.splits import INNER_FOLDS
+from evogrove.engine.forest.runtime.fit_apply import Learned, boosted, expected_target
+from evogrove.engine.forest.runtime.signals import ascending
+
+_REACH, _PATIENCE = 40, 1.5
+"""The most rounds, and the most with no gain, each times the rate."""
+_MAX_ROWS = 30_000
+_MAX_COLUMNS = 16
+_MIN_LEAF_ROWS = 4.5
+
+
+def column_quantiles(x: Tensor, levels: Tensor) -> Tensor:
+    """(k, levels): for each column of `x` (rows, k), its finite value nearest to each level."""
+    x = x[:: 1 + len(x) // 100_000].T
+    finite = x.isfinite()
+    ordered = ascending(x.masked_fill(~finite, torch.inf))
+    at = (finite.sum(1, keepdim=True) - 1).clamp(min=0) * levels.double()
+    return ordered.gather(1, at.round().long()).nan_to_num(posinf=0)
+
+
+def random_trees(x: Tensor, count: int, depth: int, seed: int) -> Learned:
+    """Trees that ignore the target: each cut is a random point among the rows at its node."""
+    rng = np.random.default_rng(seed)
+    node = torch.zeros(count, len(x), dtype=torch.int64, device=x.device)
+    columns, cuts = [], []
+    for level in range(depth):
+        shape = (count, 2**level)
+        column = torch.as_tensor(rng.integers(x.shape[1], size=shape), device=x.device)
+        value = x.T.gather(0, column.gather(1, node))
+        known = value.isfinite()
+        weight = torch.as_tensor(rng.exponential(size=value.shape), device=x.device) ** 8 * known
+        empty = weight.new_zeros(shape)
+        total = empty.scatter_add(1, node, weight * value.masked_fill(~known, 0))
+        # The weights are so uneven that their mean lands near one or two of the node's rows.
+        cut = (total / empty.scatter_add(1, node, weight)).nan_to_num(0).float()
+        node = 2 * node + (value > cut.gather(1, node))
+        columns.append(column)
+        cuts.append(cut)
+    return {"column": torch.cat(columns, 1), "cut": torch.cat(cuts, 1)}
+
+
+def boost(
+    x: Tensor, targets: Tensor, classes: bool, inner: Tensor, depth: int, rate: float, seed: int
+) -> Learned:
+    """Gradient boosting of one ensemble per inner fold, all at once.
+
+    Each ensemble never sees its own inner fold. Those rows stop the boosting when their loss no
+    longer falls, and take their `out_of_fold` values from it.
+    """
+    rng = np.random.default_rng(seed)
+    stride = 1 + len(x) // _MAX_ROWS
+    sample, y, held = x[::stride], targets[::stride].T, inner[::stride]
+    edges = _edges(sample)
+    bins = torch.searchsorted(edges, sample.T.nan_to_num(-torch.inf).contiguous())
+    unseen = (held == torch.arange(INNER_FOLDS, device=x.device)[:, None])[:, None].double()
+
+    start = y.mean(1)
+    if classes:
+        share = ((start + 1) / 2).clamp(1e-4, 1 - 1e-4)
+        start = share.logit() if len(y) == 1 else share.log()
+    total = start[:, None].expand(INNER_FOLDS, *y.shape).clone()
+    expected = expected_target(total, classes, 1)
+    width = min(x.shape[1], max(3, min(_MAX_COLUMNS, math.ceil(0.7 * x.shape[1]))))
+    grown: list[tuple[Tensor, Tensor, Tensor]] = []
+    best, best_rounds = math.inf, 1
+    while len(grown) < min(_REACH / rate, best_rounds + _PATIENCE / rate):
+        curvature = (1 - expected.square()).mean(1, keepdim=True) / 2 if classes else 1
+        in_bag = torch.as_tensor(rng.random(unseen.shape) < 0.8, device=x.device) * (1 - unseen)
+        sums = torch.cat([(y - expected) * in_bag, curvature * in_bag], 1)
+        chosen = torch.as_tensor(rng.permutation(x.shape[1])[:width], device=x.device)
+        least = _MIN_LEAF_ROWS * (0.05 if classes else 1)
+        column, last_bin, values, leaf = _grow(bins[chosen], edges.shape[1], sums, depth, least)
+        values *= rate
+        total += values.gather(2, leaf[:, None].expand_as(total))
+        expected = expected_target(total, classes, 1)
+        grown.append((chosen[column], last_bin, values.mT))
+        loss = float(((expected - y).square() * unseen).sum())
+        if loss < best * (1 - 1e-3 * rate):
+            best, best_rounds, kept = loss, len(grown), expected.clone()
+
+    column, last_bin, values = (
+        torch.stack(part) for part in zip(*grown[:best_rounds], strict=True)
+    )
+    state = {
+        "column": column.flatten(0, 1),
+        "cut": edges[column, last_bin].flatten(0, 1),
+        "values": values.contiguous(),
+        "start": start,
+        "classes": torch.tensor(classes, device="cpu"),
+    }
+    each = kept.permute(2, 0, 1) if stride == 1 else boosted(x, state)
+    return state | {"out_of_fold": each.take_along_dim(inner[:, None, None], 1)[:, 0].float()}
+
+
+def _edges(x: Tensor) -> Tensor:
+    """(columns, bins): each bin's upper end, the last being infinite. No bin is kept empty."""
+    bins = 256 if len(x) > 4000 else 48
+    edges = column_quantiles(x, torch.linspace(0, 1, bins + 1, device=x.device)[:-1])
+    repeated = torch.nn.functional.pad(edges.diff(dim=1) == 0, (1, 0))
+    edges = ascending(edges.masked_fill(repeated, torch.inf))[:, : int((~repeated).sum(1).max())]
+    return torch.nn.functional.pad(edges, (0, 1), value=torch.inf)
+
+
+def _grow(
+    bins: Tensor, count: int, sums: Tensor, depth: int, least: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """One tree for each ensemble, with a curvature of `least` or more in each leaf.
+
+    `bins` is (columns, rows), below `count`. `sums` is (ensembles, T + 1, rows): gradients, then
+    curvature. Returns each split's column and last bin on the left, the leaves' values, and each
+    row's leaf.
+    """
+    ensembles, channels, rows = sums.shape
+    shape = (ensembles, channels, len(bins), rows)
+    node = bins.new_zeros(ensembles, rows)
+    columns, last_bins = [], []
+    for level in range(depth):
+        cell = (node[:, None] * count + bins)[:, None].expand(shape)
+        left = sums.new_zeros(*shape[:3], count << level)
+        left.scatter_add_(3, cell, sums[:, :, None].expand(shape))
+        # Rounded, so that the order of summation on a device cannot break a tie.
+        left = left.unflatten(3, (-1, count)).cumsum_(4).float()
+        right = left[..., -1:] - left
+        allowed = (torch.minimum(left[:, -1], right[:, -1]) - least).sign_()
+        allowed[..., -1] = 1  # The last bin sends every row left: no split.
+        gains = [side[:, :-1].square_().sum(1).div_(side[:, -1].add_(1)) for side in (left, right)]
+        gain = gains[0].add_(gains[1]).add_(1e-12).mul_(allowed)
+        column = gain.amax(3).argmax(1)
+        last_bin = gain.take_along_dim(column[:, None, :, None], 1)[:, 0].argmax(2)
+        node = 2 * node + (bins.gather(0, column.gather(1, node)) > last_bin.gather(1, node))
+        columns.append(column)
+        last_bins.append(last_bin)
+    leaves = sums.new_zeros(ensembles, channels, 2**depth)
+    leaves.scatter_add_(2, node[:, None].expand_as(sums), sums)
+    values = leaves[:, :-1] / (leaves[:, -1:] + 1)
+    return torch.cat(columns, 1), torch.cat(last_bins, 1), values, node

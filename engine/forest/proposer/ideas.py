@@ -1,0 +1,119 @@
+"""What a move of the built-in proposer sees, and what it gives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from evogrove.engine.forest.dataset.storage import DataSummary, InputSummary
+from evogrove.engine.forest.graph.island_state import IslandState
+from evogrove.engine.forest.graph.structure import Alternative
+from evogrove.engine.forest.proposer import expressions
+from evogrove.engine.forest.proposer.series_text import Nodes
+
+T = TypeVar("T")
+
+LEARNERS = ("boost", "kernel", "network")
+
+
+@dataclass(frozen=True)
+class Idea:
+    """Outputs to add, with the nodes and globals that they read, or else outputs to remove."""
+
+    summary: str
+    outputs: Sequence[str]
+    nodes: Nodes = field(default_factory=dict)
+    globals: dict[str, str] = field(default_factory=dict)
+    remove: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class MoveContext:
+    """The island's graph and diagnostics, and a description of the data. Never the rows."""
+
+    about: DataSummary
+    state: IslandState
+    rng: np.random.Generator
+
+    def one_of(self, options: Sequence[T]) -> T:
+        return options[int(self.rng.integers(len(options)))]
+
+    def shuffled(self, options: Sequence[T]) -> list[T]:
+        return [options[index] for index in self.rng.permutation(len(options))]
+
+    def uses(self, helper: str) -> int:
+        """How many outputs call this `fit` helper."""
+        return sum(_calls(output, helper) for output in self.state.graph.outputs)
+
+    def first_or_any(self, helper: str, options: Sequence[T]) -> T:
+        """The first, which suits most data, for a helper's first try."""
+        untried = not self.uses(helper) and self.state.steps < 8
+        return options[0] if untried else self.one_of(options)
+
+    @cached_property
+    def summaries(self) -> dict[str, InputSummary]:
+        return {summary.name: summary for summary in self.about.inputs}
+
+    def numbers(self, least_distinct: int = 2) -> list[str]:
+        names = expressions.numbers(self.about)
+        return [name for name in names if self.summaries[name].distinct >= least_distinct]
+
+    @cached_property
+    def by_importance(self) -> list[Alternative]:
+        rows = sorted(self.state.diagnostics.features, key=lambda row: -row.importance)
+        return [self.state.graph.by_id[row.id] for row in rows]
+
+    def terms(self, count: int, widest: int, derived: bool = False) -> Nodes:
+        """The most important narrow outputs, as nodes for other outputs to build on.
+
+        A `derived` one is a number made from more than one column or node.
+        """
+        widths = {row.id: row.width for row in self.state.diagnostics.features}
+        chosen = [
+            output
+            for output in self.by_importance
+            if widths[output.id] <= widest
+            and not any(_calls(output, helper) for helper in LEARNERS)
+            and (not derived or _is_derived(output))
+        ]
+        return {output.id.replace("output", "term"): (output.source,) for output in chosen[:count]}
+
+    def seed(self) -> int:
+        return int(self.rng.integers(1000))
+
+    @cached_property
+    def promise(self) -> dict[str, float]:
+        """For each input: the importance of the outputs that name it, and the curvature that
+        those leave in the residual."""
+        promise = {summary.name: 0.0 for summary in self.about.inputs}
+        by_id = self.state.graph.by_id
+        for row in self.state.diagnostics.features:
+            names = {name for id in (row.id, *row.uses) for name in by_id[id].code.inputs}
+            for name in names:
+                promise[name] += (row.importance + abs(row.residual_corr_sq)) / len(names)
+        return promise
+
+    def pick(self, names: Sequence[str], count: int) -> list[str]:
+        """Up to `count` different ones of `names`, the promising ones more often."""
+        if not names:
+            return []
+        weights = np.array([self.promise[name] for name in names])
+        weights += 0.3 * weights.mean() + 1e-9
+        size = min(count, len(names))
+        chosen = self.rng.choice(len(names), size, replace=False, p=weights / weights.sum())
+        return [names[index] for index in sorted(chosen)]
+
+
+def _calls(output: Alternative, helper: str) -> bool:
+    return f"fit.{helper}(" in output.source
+
+
+def _is_derived(output: Alternative) -> bool:
+    arithmetic = "fit." not in output.source and " & " not in output.source
+    return arithmetic and len(output.code.inputs) + len(output.reads) > 1
+
+
+Move = Callable[[MoveContext], Idea | None]
+"""Gives None where it does not suit the data."""

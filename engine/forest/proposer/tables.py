@@ -1,0 +1,25 @@
+"""The built-in proposer's moves on a table, by concept."""
+
+from evogrove.engine.forest.proposer import formulas, learners
+from evogrove.engine.forest.proposer.ideas import Move
+
+# Formulas come first: what they can explain is then not credited to a learner.
+MOVES: dict[str, Move] = {
+    "formula/terms": formulas.terms,
+    "formula/composite": formulas.composites,
+    "rule/boosted": learners.boosted_rules,
+    "learned/network": learners.network,
+    "rule/oblique": learners.oblique_rules,
+    "kernel/process": learners.process,
+    "formula/simplification": formulas.simplification,
+    "group/curve": formulas.group_curves,
+    "formula/difference": formulas.differences,
+    "formula/spline": formulas.splines,
+    "kernel/local": learners.local_kernel,
+    "group/cross": formulas.crossed,
+    "rule/threshold": formulas.thresholds,
+    "learned/projection": learners.projection,
+    "formula/surface": formulas.surfaces,
+    "rule/random": learners.random_rules,
+    "group/mean": formulas.group_means,
+}

@@ -1,0 +1,281 @@
+"""What a fitted graph computes for new rows. Exported models carry a copy of this file."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.runtime.msrf import multi_space_features
+from evogrove.engine.forest.runtime.signals import (
+    as_series,
+    ascending,
+    competing_kernels,
+    fixed_normal,
+    interval_quantiles,
+    pooled_responses,
+    shapelet_matches,
+    stretched,
+)
+
+Learned = dict[str, Tensor]
+
+
+def as_columns(x: Tensor | Sequence[Tensor]) -> Tensor:
+    """(rows, k) floats, from a tensor or a list of tensors with one row per sample."""
+    parts = [x] if isinstance(x, Tensor) else x
+    return torch.cat([part.reshape(len(part), -1).float() for part in parts], 1)
+
+
+def scaled(x: Tensor, state: Learned) -> Tensor:
+    """Fill what is not finite, pull wild values in, then centre and scale, in float64."""
+    x = torch.where(x.isfinite(), x.double(), state["median"]) if "median" in state else x.double()
+    x = x.maximum(state["low"]).minimum(state["high"]) if "low" in state else x
+    return (x - state["mean"]).mul_(state["scale"])
+
+
+def combined_key(keys: Sequence[Tensor]) -> Tensor:
+    """One int64 for each row's combination of values. Missing is a value like any other."""
+    columns = as_columns(keys).detach()
+    bits = (columns + 0.0).view(torch.int32).long().masked_fill(columns.isnan(), -1)
+    key = torch.zeros_like(bits[:, 0])
+    for column in bits.unbind(1):
+        key = (key + column) * 6364136223846793005
+        key = key ^ (key >> 29)
+    return key
+
+
+def leaf_of(x: Tensor, state: Learned) -> Tensor:
+    """(rows, trees): the leaf that each row of `x` reaches. Splits are stored level by level."""
+    trees, splits = state["column"].shape
+    first = torch.arange(trees, device=x.device) * splits
+    node = first.new_zeros(len(x), trees)
+    for _ in range(splits.bit_length()):
+        value = x.gather(1, state["column"].take(first + node))
+        node = 2 * node + 1 + (value > state["cut"].take(first + node))
+    return node - splits
+
+
+def to_logits(scores: Tensor, slope: Tensor, bias: Tensor) -> Tensor:
+    """One logit for each class. With two classes the readout gives a single score."""
+    if scores.shape[-1] == 1:
+        scores = torch.cat([-scores, scores], -1)
+    return scores * slope + bias
+
+
+def linked_prediction(scores: Tensor, link: Learned) -> Tensor:
+    """The readout's scores as calibrated logits, or as a number in the target's units."""
+    if "slope" in link:
+        return to_logits(scores, link["slope"], link["bias"])
+    return (scores * link["spread"] + link["mean"]).clamp(link["low"], link["high"])
+
+
+class Fit:
+    """The `fit` helpers. Each call takes what it learned from `tape`, in order."""
+
+    tape: Iterator[Learned] = iter(())
+
+    def _learned(self, helper: str, *arguments: Any) -> Learned:
+        return next(self.tape)
+
+    def standardise(self, x: Tensor | Sequence[Tensor]) -> Tensor:
+        columns = as_columns(x)
+        z = scaled(columns, self._learned("standardise", columns)).float()
+        return z.reshape(x.shape) if isinstance(x, Tensor) else z
+
+    standardize = standardise
+
+    def quantiles(self, x: Tensor, q: int | float | Sequence[float] = 8) -> Tensor:
+        return self._learned("quantiles", x, q)["values"]
+
+    def rank(self, x: Tensor | Sequence[Tensor]) -> Tensor:
+        columns = as_columns(x)
+        knots = self._learned("rank", columns)["knots"]
+        values = columns.detach().T.contiguous()
+        below = torch.searchsorted(knots, values) + torch.searchsorted(knots, values, right=True)
+        ranks = torch.where(columns.isnan(), columns, below.T / (2 * knots.shape[1]))
+        return ranks.reshape(x.shape) if isinstance(x, Tensor) else ranks
+
+    def spline(self, x: Tensor | Sequence[Tensor], knots: int = 6) -> Tensor:
+        columns = as_columns(x)
+        state = self._learned("spline", columns, knots)
+        ramps = (columns[:, :, None] - state["start"]) * state["slope"]
+        return ramps.clamp(0, 1).flatten(1)
+
+    def one_hot(self, *keys: Tensor, levels: int = 64) -> Tensor:
+        key = combined_key(keys)
+        return (key[:, None] == self._learned("one_hot", key, levels)["keys"]).float()
+
+    def count(self, *keys: Tensor) -> Tensor:
+        return self._looked_up("count", keys)
+
+    def group_mean(self, x: Tensor, *keys: Tensor) -> Tensor:
+        return self._looked_up("group_mean", keys, as_columns(x))
+
+    def target_encode(self, *keys: Tensor, smoothing: float = 10.0) -> Tensor:
+        return self._looked_up("target_encode", keys, smoothing)
+
+    def _looked_up(self, helper: str, keys: Sequence[Tensor], *arguments: Any) -> Tensor:
+        key = combined_key(keys)
+        state = self._learned(helper, key, *arguments)
+        if "out_of_fold" in state:
+            return state["out_of_fold"].squeeze(1)
+        at = torch.searchsorted(state["keys"], key).clamp(max=len(state["keys"]) - 1)
+        seen = state["keys"][at] == key
+        return torch.where(seen[:, None], state["values"][at], state["unseen"]).squeeze(1)
+
+    def landmarks(self, x: Tensor | Sequence[Tensor], count: int = 64, seed: int = 0) -> Tensor:
+        return self._learned("landmarks", as_columns(x), count, seed)["rows"]
+
+    def rbf(
+        self, x: Tensor | Sequence[Tensor], count: int = 128, width: float = 1.0, seed: int = 0
+    ) -> Tensor:
+        columns = as_columns(x)
+        state = self._learned("rbf", columns, count, width, seed)
+        z, centres = scaled(columns, state), state["centres"]
+        squared = z.square().sum(1, keepdim=True) - 2 * z @ centres.T + centres.square().sum(1)
+        return (torch.exp(-state["gamma"] * squared) @ state["whitening"]).float()
+
+    def leaves(
+        self, x: Tensor | Sequence[Tensor], trees: int = 16, depth: int = 3, seed: int = 0
+    ) -> Tensor:
+        columns = as_columns(x)
+        leaf = leaf_of(columns, self._learned("leaves", columns, trees, depth, seed))
+        return (leaf[:, :, None] == torch.arange(2**depth, device=leaf.device)).flatten(1).float()
+
+    def boost(
+        self, x: Tensor | Sequence[Tensor], depth: int = 4, rate: float = 0.1, seed: int = 0
+    ) -> Tensor:
+        return self._predicted(
+            "boost", x, lambda *given: boosted(*given).mean(1), depth, rate, seed
+        )
+
+    def kernel(
+        self,
+        x: Tensor | Sequence[Tensor],
+        smoothness: float = 1.5,
+        count: int = 1024,
+        seed: int = 0,
+    ) -> Tensor:
+        predict = partial(smoothed, smoothness=smoothness)
+        return self._predicted("kernel", x, predict, smoothness, count, seed)
+
+    def network(
+        self, x: Tensor | Sequence[Tensor], width: int = 64, steps: int = 500, seed: int = 0
+    ) -> Tensor:
+        return self._predicted("network", x, networked, width, steps, seed)
+
+    def _predicted(
+        self,
+        helper: str,
+        x: Tensor | Sequence[Tensor],
+        predict: Callable[[Tensor, Learned], Tensor],
+        *arguments: Any,
+    ) -> Tensor:
+        columns = as_columns(x).detach()
+        state = self._learned(helper, columns, *arguments)
+        values = state["out_of_fold"] if "out_of_fold" in state else predict(columns, state)
+        return values.float().squeeze(1)
+
+    def convolve(self, x: Tensor, count: int = 2000, seed: int = 0) -> Tensor:
+        x = as_series(x)
+        state = self._learned("convolve", x, count, seed)
+        groups = [
+            pooled_responses(x, state[f"kernels {at}"], state[f"thresholds {at}"], *plan)
+            for at, plan in enumerate(state["plan"].tolist())
+        ]
+        return torch.cat(groups, 2)
+
+    def shapelets(self, x: Tensor, count: int = 1000, seed: int = 0) -> Tensor:
+        x = as_series(x)
+        state = self._learned("shapelets", x, count, seed)
+        groups = [
+            shapelet_matches(x, state[f"shapelets {at}"], state[f"thresholds {at}"], dilation)
+            for at, dilation in enumerate(state["plan"].tolist())
+        ]
+        return torch.cat(groups, 2)
+
+    # The helpers below learn nothing.
+
+    def compete(self, x: Tensor, groups: int = 32, seed: int = 0) -> Tensor:
+        return competing_kernels(as_series(x), groups, seed)
+
+    def intervals(self, x: Tensor, levels: int = 6) -> Tensor:
+        return interval_quantiles(as_series(x), levels)
+
+    def msrf(self, x: Tensor, space: str = "all", seed: int = 0) -> Tensor:
+        return multi_space_features(as_series(x), space, seed)
+
+    def stretch(self, x: Tensor, length: Tensor, steps: int) -> Tensor:
+        return stretched(as_series(x), length, steps)
+
+    def sorted(self, x: Tensor) -> Tensor:
+        return ascending(x)
+
+    def normal(self, *shape: int, seed: int = 0) -> Tensor:
+        return fixed_normal(shape, seed, torch.empty(0).device)
+
+
+def matern(a: Tensor, b: Tensor, smoothness: float) -> Tensor:
+    """The Matérn kernel between each row of `a` and each row of `b`."""
+    squared = torch.addmm(a.square().sum(1, keepdim=True) + b.square().sum(1), a, b.T, alpha=-2)
+    if smoothness == math.inf:
+        return torch.exp(squared * -0.5)
+    distance = (squared.clamp(min=1e-12) * (2 * smoothness)).sqrt()
+    factor = 1 if smoothness == 0.5 else 1 + distance
+    return torch.exp(-distance) * (factor + distance.square() / 3 if smoothness == 2.5 else factor)
+
+
+def calibrated(scores: Tensor, state: Learned) -> Tensor:
+    """Regression scores as expected targets. For classes that takes a calibration."""
+    if "slope" not in state:
+        return scores
+    return (2 * linked_prediction(scores, state).softmax(1) - 1)[:, -scores.shape[1] :]
+
+
+def smoothed(x: Tensor, state: Learned, smoothness: float) -> Tensor:
+    """(rows, targets): a Gaussian process's prediction."""
+    scores = [
+        matern(scaled(part, state), state["centres"], smoothness) @ state["weights"]
+        for part in x.split(256)
+    ]
+    return calibrated(torch.cat(scores) + state["start"], state)
+
+
+def network_outputs(z: Tensor, weights: Learned) -> Tensor:
+    """(networks, rows, targets), from standardised columns (rows, k) or (networks, rows, k)."""
+    z = z * (1 + z.square() / 9).rsqrt() * weights["gate"]
+    waves = torch.cos(z[..., None] * (math.tau * weights["frequency"]) + weights["phase"])
+    hidden = torch.cat([z, 0.3 * waves.flatten(2)], 2)
+    for layer in range(sum(name.startswith("weight") for name in weights)):
+        hidden = torch.nn.functional.silu(hidden) if layer else hidden
+        hidden = torch.baddbmm(weights[f"bias {layer}"], hidden, weights[f"weight {layer}"])
+    return hidden
+
+
+def networked(x: Tensor, state: Learned) -> Tensor:
+    """(rows, targets): the networks' mean prediction."""
+    weights = {name: value.double() for name, value in state.items()}
+    totals = [network_outputs(scaled(part, state), weights) for part in x.split(1024)]
+    return expected_target(torch.cat(totals, 1), bool(state["classes"]), -1).mean(0)
+
+
+def boosted(x: Tensor, state: Learned) -> Tensor:
+    """(rows, ensembles, targets): each ensemble's prediction, on the scale of the target."""
+    rounds, ensembles, leaves, targets = state["values"].shape
+    first = torch.arange(rounds * ensembles, device=x.device) * leaves
+    values = state["values"].view(-1, targets)
+    sums = [
+        values[first + leaf_of(part, state)].view(len(part), rounds, ensembles, targets).sum(1)
+        for part in x.split(256)
+    ]
+    return expected_target(torch.cat(sums) + state["start"], bool(state["classes"]), -1)
+
+
+def expected_target(total: Tensor, classes: bool, dim: int) -> Tensor:
+    """Boosted sums as expected targets: for classes, between -1 and 1."""
+    if not classes:
+        return total
+    return torch.tanh(total / 2) if total.shape[dim] == 1 else 2 * total.softmax(dim) - 1

@@ -1,0 +1,112 @@
+"""Runs a fitted configuration on raw rows. Exported models carry a copy of this file."""
+
+import json
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.runtime.encoding import encode
+from evogrove.engine.forest.runtime.fit_apply import Fit, Learned, linked_prediction, scaled
+
+Lambdas = dict[str, Callable[..., Any]]
+Arrays = dict[str, dict[str, np.ndarray]]
+
+
+def read_weights(path: Path) -> tuple[dict[str, Any], Arrays]:
+    """The schema that raw rows are encoded by, and all that was learned."""
+    with np.load(path, allow_pickle=False) as stored:
+        about = json.loads(stored["about"].tobytes())
+        groups = about["states"].items()
+        return about["schema"], {g: {n: stored[k] for n, k in keys.items()} for g, keys in groups}
+
+
+class Model:
+    """A graph's lambdas, which see `fit`, with the weights that were fitted for them."""
+
+    def __init__(
+        self,
+        nodes: Lambdas,
+        inline: Lambdas,
+        outputs: Lambdas,
+        fit: Fit,
+        schema: dict[str, Any],
+        arrays: Arrays,
+    ) -> None:
+        self.nodes, self.inline, self.outputs, self.fit = nodes, inline, outputs, fit
+        self.schema = schema
+        self.classes = np.array(schema["classes"])
+        self.states: dict[str, Learned] = {
+            group: {name: torch.tensor(array) for name, array in state.items()}
+            for group, state in arrays.items()
+        }
+        self._tapes: dict[str, list[Learned]] = {}
+        for group, state in self.states.items():
+            if group.startswith("fit "):
+                self._tapes.setdefault(group.split()[1], []).append(state)
+        self._turn = threading.Lock()  # `fit` follows one tape at a time
+
+    def predict(self, rows: Any) -> np.ndarray:
+        """For each row, its label or its number."""
+        return self.answer(rows)[0]
+
+    def answer(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
+        """What `predict` and `predict_proba` give, in one pass. A number has no probabilities."""
+        readout, link = self.states["readout"], self.states["link"]
+        scores = self._in_blocks(rows, lambda z: z @ readout["coefficients"] + readout["intercept"])
+        predicted = linked_prediction(scores, link)
+        if not len(self.classes):
+            return predicted[:, 0].numpy(), np.empty((len(predicted), 0))
+        labels = self.classes[(predicted + link["lean"]).argmax(1).numpy()]
+        return labels, predicted.softmax(1).numpy()
+
+    def predict_proba(self, rows: Any) -> np.ndarray:
+        """(rows, classes): calibrated probabilities, in the order of `classes`."""
+        if not len(self.classes):
+            raise ValueError("This model predicts a number, so it has no probabilities.")
+        return self.answer(rows)[1]
+
+    def transform(self, rows: Any) -> np.ndarray:
+        """(rows, columns): the standardised features that the readout takes."""
+        return self._in_blocks(rows, lambda features: features).numpy()
+
+    def _in_blocks(self, rows: Any, reduce: Callable[[Tensor], Tensor]) -> Tensor:
+        inputs = {name: torch.from_numpy(x) for name, x in encode(self.schema, rows).items()}
+        count = len(next(iter(inputs.values())))
+        width = len(self.states["readout"]["coefficients"])
+        widest = max(width // 8, *(values[:1].numel() for values in inputs.values()), 16)
+        results = [reduce(torch.zeros(0, width, dtype=torch.float64))]
+        for block in torch.arange(count).split(max(2, 2**19 // widest)) if count else ():
+            # A lone row goes in twice, so that a lambda's .squeeze() keeps its meaning.
+            taken = block.repeat(2) if len(block) == 1 else block
+            with self._turn:
+                features = self._features({name: whole[taken] for name, whole in inputs.items()})
+            results.append(reduce(features[: len(block)]))
+        return torch.cat(results)
+
+    def _features(self, inputs: dict[str, Tensor]) -> Tensor:
+        values: dict[str, Any] = {"input": inputs, "globals": self.states["globals"]}
+
+        def call(function: Callable[..., Any], inlined: dict[str, Any]) -> Any:
+            arguments = []
+            for name in function.__code__.co_varnames[: function.__code__.co_argcount]:
+                if name in self.inline and name not in inlined:
+                    inlined[name] = call(self.inline[name], inlined)
+                arguments.append(inlined[name] if name in self.inline else values[name])
+            return function(*arguments)
+
+        def evaluate(name: str, function: Callable[..., Any]) -> Tensor:
+            self.fit.tape = iter(self._tapes.get(name, ()))
+            return call(function, {})
+
+        for name, function in self.nodes.items():
+            values[name] = evaluate(name, function)
+        columns = []
+        for name, function in self.outputs.items():
+            value = evaluate(f"@{name}", function)
+            columns.append(scaled(value.reshape(len(value), -1).float(), self.states[f"@{name}"]))
+        return torch.cat(columns, 1).float().double()

@@ -1,0 +1,121 @@
+"""Turns an output's values into the standardised columns that the readout takes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.dataset.samples import Split
+from evogrove.engine.forest.runtime.fit_apply import Learned, scaled
+
+MARGIN = 0.5
+"""How far past the training range, as a share of that range, a new row's value may lie."""
+
+_PART_ELEMENTS = 2**18
+_GROUP_ELEMENTS = 2**19
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One output on one split, as float32 of shape (columns, rows).
+
+    Its columns' variances on the training rows add up to 1, however many there are, so a wide
+    output weighs as much in the ridge penalty as a single column.
+    """
+
+    key: str
+    train: Tensor
+    test: Tensor
+    nonfinite: Tensor
+    """How many values were replaced by their column's training median."""
+
+    @cached_property
+    def width(self) -> int:
+        return self.train.shape[0]
+
+    @property
+    def size(self) -> int:
+        return self.train.nbytes + self.test.nbytes
+
+
+def learn_scaling(x: Tensor, medians: bool = True) -> Learned:
+    """What `frozen.scaled` needs to standardise the columns of `x` (rows, k).
+
+    With `medians` false `x` must be finite, and so must all that is scaled later.
+    """
+    state = {}
+    if medians:
+        finite = x.isfinite()
+        median = x.masked_fill(~finite, torch.nan).nanmedian(0).values.nan_to_num(0)
+        x, state["median"] = torch.where(finite, x, median), median.double()
+    low, high = x.amin(0).double(), x.amax(0).double()
+    x = x.to(torch.float64, copy=True)
+    mean = x.mean(0)
+    spread = x.sub_(mean).square_().mean(0).sqrt()
+    # What varies only by float32 rounding is constant: scaling it up would only amplify noise.
+    varies = high - low > 4 * torch.finfo(torch.float32).eps * mean.abs()
+    return state | {
+        "low": low - MARGIN * (high - low),
+        "high": high + MARGIN * (high - low),
+        "mean": mean,
+        "scale": torch.where(varies, 1 / spread, 0),
+    }
+
+
+def learn_block_scaling(x: Tensor, medians: bool = True) -> Learned:
+    """As `learn_scaling`, to a total variance of 1."""
+    parts = [learn_scaling(part, medians) for part in x.split(_part_width(x), 1)]
+    state = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+    return state | {"scale": state["scale"] / (state["scale"] > 0).sum().clamp(min=1).sqrt()}
+
+
+def make_blocks(values: Mapping[str, Tensor], split: Split) -> Iterator[list[Block]]:
+    """From values of shape (rows,) or (rows, k). Only the split's training rows set the scaling.
+
+    Single columns are scaled many at a time, and come in the groups that they were made in.
+    """
+    singles = [key for key, value in values.items() if value[0].numel() == 1]
+    step = max(1, _GROUP_ELEMENTS // len(split.train))
+    for keys in (singles[start : start + step] for start in range(0, len(singles), step)):
+        x = torch.stack([values[key].reshape(-1).float() for key in keys])
+        nonfinite = _gaps(x)
+        sides = [x.index_select(1, rows).T for rows in (split.train, split.test)]
+        state = learn_scaling(sides[0], medians=bool(nonfinite.any()))
+        # The training rows lie within their own range.
+        inside = {name: value for name, value in state.items() if name not in ("low", "high")}
+        train, test = (
+            scaled(*pair).T.split(1) for pair in zip(sides, (inside, state), strict=True)
+        )
+        # Each is converted alone, so that the cache can drop one without the others.
+        yield [
+            Block(key, own.float(), other.float(), gaps)
+            for key, own, other, gaps in zip(keys, train, test, nonfinite, strict=True)
+        ]
+    for key, value in values.items():
+        if value[0].numel() > 1:
+            x = value.reshape(len(value), -1).float()
+            nonfinite, rows = _gaps(x).sum(), x.index_select(0, split.train)
+            state = learn_block_scaling(rows, medians=bool(nonfinite))
+            yield [
+                Block(key, _transposed(rows, state), _transposed(x[split.test], state), nonfinite)
+            ]
+
+
+def _gaps(x: Tensor) -> Tensor:
+    """How many values in each row are not finite. A sum shows quickly that none is."""
+    gappy = ~x.sum(1).isfinite()
+    return (~x.isfinite()).sum(1) if gappy.any() else gappy.long()
+
+
+def _part_width(x: Tensor) -> int:
+    return max(16, _PART_ELEMENTS // max(1, len(x)))
+
+
+def _transposed(x: Tensor, state: Learned) -> Tensor:
+    result = x.new_empty(x.shape[::-1])
+    for start in range(0, x.shape[1], step := _part_width(x)):
+        part = slice(start, start + step)
+        result[part] = scaled(x[:, part], {name: v[part] for name, v in state.items()}).T
+    return result

@@ -1,0 +1,83 @@
+"""Gram blocks, kept between configurations and steps."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.scoring.columns import Block
+
+_MIN_CAPACITY = 1024
+
+
+class GramTable:
+    """The inner products of the blocks met so far, on one split under one weighting.
+
+    Only pairs that some configuration uses are ever computed. When the table is full it starts
+    afresh with the blocks in use, so its size stays within a multiple of one Gram matrix.
+    """
+
+    def __init__(self) -> None:
+        self._place: dict[str, tuple[int, int]] = {}
+        """A block's number, and its first column."""
+        self._used = 0
+        self._known = np.zeros((0, 0), bool)
+        self._products = torch.empty(0, 0, device="cpu")
+
+    @property
+    def size(self) -> int:
+        return self._products.nbytes
+
+    def gram(self, blocks: Sequence[Block], chunks: Callable[[], Iterable[Tensor]]) -> Tensor:
+        """Z Zᵀ of `blocks`. `chunks` yields Z (columns, rows) in float64, some rows at a time."""
+        self._make_room(blocks)
+        numbers, firsts = np.array([self._place[block.key] for block in blocks]).T
+        widths = np.array([block.width for block in blocks])
+        columns = _ranges(firsts, widths)
+        device = self._products.device
+        every = torch.as_tensor(columns, device=device)
+        pairs = np.ix_(numbers, numbers)
+        unknown = ~self._known[pairs]
+        if unknown.any():
+            # Each unknown pair is computed from the side of its newer block.
+            stale = (unknown & (numbers[:, None] >= numbers)).any(1)
+            own = torch.as_tensor(np.flatnonzero(np.repeat(stale, widths)), device=device)
+            products = sum((z if stale.all() else z[own]) @ z.T for z in chunks())
+            assert isinstance(products, Tensor)
+            self._products[every[own, None], every] = products
+            self._products[every[:, None], every[own]] = products.T
+            self._known[pairs] = True
+        return self._products[every[:, None], every]
+
+    def _make_room(self, blocks: Sequence[Block]) -> None:
+        new = {block.key: block.width for block in blocks if block.key not in self._place}
+        if self._used + sum(new.values()) > len(self._products) or (
+            len(self._place) + len(new) > len(self._known)
+        ):
+            self._start_afresh(blocks)
+        for key, width in new.items():
+            self._place[key] = (len(self._place), self._used)
+            self._used += width
+
+    def _start_afresh(self, blocks: Sequence[Block]) -> None:
+        width = sum(block.width for block in blocks)
+        capacity = max(min(_MIN_CAPACITY, 16 * width), width + width // 2)
+        products = blocks[0].train.new_empty(capacity, capacity, dtype=torch.float64)
+        slots = min(capacity, max(_MIN_CAPACITY, 2 * len(blocks)))
+        known = np.zeros((slots, slots), bool)
+        kept = {block.key: block.width for block in blocks if block.key in self._place}
+        widths = np.array(list(kept.values()), int)
+        if kept:
+            numbers, firsts = np.array([self._place[key] for key in kept]).T
+            old = torch.as_tensor(_ranges(firsts, widths), device=products.device)
+            products[: len(old), : len(old)] = self._products[old[:, None], old]
+            known[: len(kept), : len(kept)] = self._known[np.ix_(numbers, numbers)]
+        starts = (np.cumsum(widths) - widths).tolist()
+        self._place = dict(zip(kept, enumerate(starts), strict=True))
+        self._used, self._known, self._products = int(widths.sum()), known, products
+
+
+def _ranges(firsts: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """`arange(first, first + width)` for each pair, joined."""
+    return np.repeat(firsts - (np.cumsum(widths) - widths), widths) + np.arange(widths.sum())

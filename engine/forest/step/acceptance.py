@@ -1,0 +1,218 @@
+"""Decides what of a mutation to keep, so that the score does not climb on noise.
+
+A change is judged by its *evidence*: the log likelihood ratio of the new and the old predictions
+on rows that neither was fitted to. If the change is worthless, that ratio has an expectation of
+at most about 1, so it passes a bar of b nats with probability under exp(-b). The bar rises with
+the logarithm of the mutations tried since the last gain, and of the choices made on the rows that
+judge this one, which keeps a long run of them from finding a winner by luck.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.execution.terms import Term
+from evogrove.engine.forest.graph.structure import FITTING
+from evogrove.engine.forest.scoring import metrics
+from evogrove.engine.forest.scoring.validation import (
+    CrossValidation,
+    FoldResult,
+    Trial,
+    joined_scores,
+)
+from evogrove.engine.forest.step.screening import output_cost, screen
+
+BASE_BAR = 1.0
+
+_SAME_SCORE = 1e-9
+_LEAST_VARIANCE = 1e-6
+_RESAMPLES = 64
+
+
+@dataclass(frozen=True)
+class Option:
+    """One way to take a mutation."""
+
+    trial: Trial
+    evidence: float
+    bar: float
+    passes: bool
+
+
+def evidence(new: Tensor, old: Tensor, targets: Tensor, unit: Tensor) -> Tensor:
+    """In nats, for scores `new` (..., rows, T) against `old` (rows, T).
+
+    The noise's variance is measured where the two differ, and over whole units of rows, so a few
+    outliers or repeated rows cannot pass for much evidence.
+    """
+    change = new - old
+    agreement = (change * (targets - old)).sum(-1)
+    size = change.square().sum((-2, -1))
+    by_unit = torch.zeros_like(agreement).index_add_(-1, unit, agreement)
+    variance = by_unit.square().sum(-1) / size.clamp(min=1e-300)
+    return (2 * agreement.sum(-1) - size) / (2 * variance.clamp(min=_LEAST_VARIANCE))
+
+
+def bar(misses: int, choices: int) -> float:
+    """The evidence asked of the best of `choices`, after `misses` mutations with no gain."""
+    return BASE_BAR + math.log((1 + misses) * max(1, choices))
+
+
+class Judge:
+    """Compares the trials of a mutated graph with the graph before it."""
+
+    def __init__(
+        self,
+        validation: CrossValidation,
+        incumbent: Trial,
+        new: Collection[str],
+        removals: int,
+        misses: int,
+        lenient: bool,
+    ) -> None:
+        """`new` are the added alternatives. `lenient` is the paper's rule: any gain will do."""
+        self._validation = validation
+        self._incumbent = incumbent
+        self._new = frozenset(new)
+        self._removals = removals
+        self._misses = misses
+        self._lenient = lenient
+        self._output_cost = output_cost(validation.targets.numel())
+        self._unit = validation.samples.unit[validation.rows].unique(return_inverse=True)[1]
+
+    def ranked(self, trials: Sequence[Trial]) -> list[tuple[Trial, float]]:
+        """Best first, each with its merit over the first of `trials`, which changes least."""
+        if self._lenient:
+            merits = [trial.score - trials[0].score for trial in trials]
+        else:
+            fresh = self._new & {id for t in trials for id in t.plan.configuration.values()}
+            merits = [
+                gain - math.log(len(fresh) + 1 if self._added(trial) & fresh else len(trials))
+                for trial, gain in zip(trials, self._evidence(trials, trials[0]), strict=True)
+            ]
+            merits[0] = 0
+        return sorted(zip(trials, merits, strict=True), key=lambda pair: -pair[1])
+
+    def decide(self, ranked: Sequence[Trial], useless: Collection[Term]) -> Option:
+        """The first option that passes, or else the one that came closest.
+
+        `useless` are new outputs of the first trial that need not even be tried.
+        """
+        tried = []
+        for option in self._options(ranked, useless):
+            if option.passes:
+                return option
+            tried.append(option)
+        changed = [o for o in tried if o.trial.loss != self._incumbent.loss] or tried
+        return max(changed, key=lambda option: option.evidence - option.bar)
+
+    def _options(self, ranked: Sequence[Trial], useless: Collection[Term]) -> Iterator[Option]:
+        whole = self._without(ranked[0], useless) or ranked[0]
+        candidates = [term for term in whole.plan.outputs if term.alternative.id in self._new]
+        choices = len(self._new) - sum(
+            t.alternative.id in self._new for t in ranked[0].plan.outputs
+        )
+        as_it_is = self._option(whole, choices)
+        if self._lenient and as_it_is.passes:
+            yield as_it_is
+        alone = (
+            not self._removals and whole.plan.configuration == self._incumbent.plan.configuration
+        )
+        if len(candidates) > alone and (salvaged := self._salvaged(whole, candidates)):
+            trial, scores = salvaged
+            option = self._option(trial, choices + 1, scores)
+            surplus = len(whole.plan.outputs) - len(trial.plan.outputs)
+            lead = float(self._nats(joined_scores(whole.results), scores))
+            # Outputs that screening passed over must pay double to be kept all together.
+            price = 2 * self._output_cost * surplus
+            if lead > price:
+                yield as_it_is
+            yield option
+            # What screening left out is noise, unless it could not tell any one idea apart.
+            if not self._added(trial) - {*trial.plan.configuration.values()}:
+                too_dear = as_it_is.passes and as_it_is.evidence <= price
+                yield replace(as_it_is, passes=False, bar=price) if too_dear else as_it_is
+        else:
+            yield as_it_is
+        rivals = [t for t in ranked[1:] if t.score > self._incumbent.score]
+        if rivals and len(candidates) <= 1:
+            yield self._option(max(rivals, key=lambda trial: trial.score), len(ranked))
+        if choices and len(ranked) > 1:
+            # So that a rejection reports on the new alternatives, not on the graph as it was.
+            yield self._option(next((t for t in ranked if self._added(t)), ranked[0]), len(ranked))
+
+    def _salvaged(self, whole: Trial, candidates: list[Term]) -> tuple[Trial, Tensor] | None:
+        """The outputs that most folds pick, and each fold's scores with its own picks.
+
+        The second is the honest measure: no fold's test rows had a say in its picks.
+        """
+        validation, plan = self._validation, whole.plan
+        picks = [screen(validation, plan, candidates, split) for split in validation.splits]
+        results: list[FoldResult] = []
+        for split, picked in zip(validation.splits, picks, strict=True):
+            outputs = tuple(t for t in plan.outputs if t in picked or t not in candidates)
+            if not outputs:
+                return None
+            results += filter(None, validation.results([replace(plan, outputs=outputs)], split))
+        losers = [t for t in candidates if 2 * sum(t in picked for picked in picks) < len(picks)]
+        trial = self._without(whole, losers) if losers else None
+        if trial is None or len(results) < len(picks):
+            return None
+        return trial, joined_scores(results)
+
+    def _without(self, trial: Trial, terms: Collection[Term]) -> Trial | None:
+        outputs = tuple(term for term in trial.plan.outputs if term not in terms)
+        plans = [replace(trial.plan, outputs=outputs)] if outputs else []
+        return next(iter(self._validation.trials(plans)), None)
+
+    def _added(self, trial: Trial) -> frozenset[str]:
+        return self._new & frozenset().union(*(term.ancestry for term in trial.plan.roots))
+
+    def _option(self, trial: Trial, choices: int, nested: Tensor | None = None) -> Option:
+        (gain,) = self._evidence([trial], self._incumbent)
+        if nested is not None:
+            gain = min(gain, float(self._nats(nested, joined_scores(self._incumbent.results))))
+        needed = bar(self._misses, choices)
+        added = len(self._added(trial))
+        holds = trial.score >= self._incumbent.score - _SAME_SCORE
+        if self._lenient:
+            return Option(trial, gain, needed, holds and bool(added or self._removals))
+        saved = self._removals - added
+        if saved > 0:
+            # A smaller graph need not be better, only not worse than its outputs were worth.
+            needed = -self._output_cost * saved
+        return Option(trial, gain, needed, holds and gain > needed)
+
+    def _nats(self, new: Tensor, old: Tensor) -> Tensor:
+        return evidence(new, old, self._validation.targets, self._unit)
+
+    def _evidence(self, trials: Sequence[Trial], old: Trial) -> list[float]:
+        before = joined_scores(old.results)
+        gains = torch.stack([self._nats(joined_scores(t.results), before) for t in trials]).tolist()
+        reweighted = [
+            index
+            for index, trial in enumerate(trials)
+            if trial.score > old.score
+            and any(
+                trial.plan.configuration.get(n) != old.plan.configuration.get(n) for n in FITTING
+            )
+        ]
+        if reweighted:
+            # Weights trade squared error for the metric on purpose, so the metric speaks for them.
+            index = max(reweighted, key=lambda index: trials[index].score)
+            gains[index] = max(gains[index], self._metric_evidence(trials[index], old))
+        return gains
+
+    def _metric_evidence(self, new: Trial, old: Trial) -> float:
+        """z²/2 for the gain in the metric, with its standard error by a paired bootstrap."""
+        validation, samples = self._validation, self._validation.samples
+        variance = 0.0
+        for split, *pair in zip(validation.splits, new.results, old.results, strict=True):
+            predicted = torch.stack([result.predicted for result in pair])
+            y, unit = samples.y[split.test], samples.unit[split.test]
+            draws = metrics.resampled(validation.metric, predicted, y, unit, _RESAMPLES)
+            variance += float(draws.diff(dim=1).var()) / len(validation.splits) ** 2
+        return (new.score - old.score) ** 2 / (2 * variance) if variance else 0.0

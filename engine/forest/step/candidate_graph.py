@@ -1,0 +1,227 @@
+"""Turns a mutation into a graph that runs: drops what fails, and trains what is new."""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import torch
+
+from evogrove.engine.forest.execution.invocation import TermError
+from evogrove.engine.forest.execution.terms import Plan, Planner, Term, freeze, in_order, thaw
+from evogrove.engine.forest.graph import configurations
+from evogrove.engine.forest.graph.configurations import Configuration
+from evogrove.engine.forest.graph.island_state import IslandState, Trained
+from evogrove.engine.forest.graph.lambdas import LambdaError, parse_start
+from evogrove.engine.forest.graph.mutation import Mutation, apply_mutation
+from evogrove.engine.forest.graph.structure import Fate
+from evogrove.engine.forest.graph.upkeep import tidy
+from evogrove.engine.forest.scoring.validation import CrossValidation, Trial
+from evogrove.engine.forest.step import refinement
+
+
+class CandidateGraph:
+    """An island's graph with a mutation applied, as it is brought to evaluation."""
+
+    def __init__(
+        self,
+        validation: CrossValidation,
+        state: IslandState,
+        mutation: Mutation,
+        blamed: Mapping[str, str],
+        seed: int,
+        limit: int,
+    ) -> None:
+        """`blamed` gives, by id, why a new alternative or global stopped an earlier worker."""
+        self._validation = validation
+        self._executor = validation.executor
+        self._state = state
+        self._seed = seed
+        self._limit = limit
+        self.notes: list[str] = []
+        self.fates: list[Fate] = []
+        self.trained = dict(state.trained)
+
+        mutation = replace(mutation, globals=self._start_globals(mutation.globals, blamed))
+        inputs = validation.samples.inputs
+        applied = apply_mutation(
+            state.graph, mutation, state.counters, inputs, state.island, state.islands
+        )
+        self.graph, self.counters = applied.graph, applied.counters
+        self.fates += applied.fates
+        self._fail({id: cause for id, cause in blamed.items() if id in self.graph.by_id})
+
+    @property
+    def new(self) -> list[str]:
+        return [a.id for a in self.graph.alternatives if a.id not in self._state.graph.by_id]
+
+    @property
+    def removals(self) -> int:
+        """How many of the old graph's alternatives are gone."""
+        return sum(id not in self.graph.by_id for id in self._state.graph.by_id)
+
+    def evaluate(self) -> list[Trial]:
+        """The trials of the configurations that run; the first changes the old best least."""
+        refined = False
+        while self.graph.outputs and (self.new or self.removals):
+            self._executor.new = frozenset(self.new)
+            chosen = configurations.choose(
+                self.graph,
+                self._state.population,
+                self._executor.new,
+                {id: record.trials for id, record in self._state.records.items()},
+                self._limit,
+                random.Random(f"{self._seed} {self._state.steps}"),
+            )
+            plans = self.plans(chosen)
+            if not refined and (touched := self._touched()):
+                for split in self._validation.splits:
+                    self._executor.values((t for plan in plans for t in plan.outputs), split)
+                if not self._blame(plans):
+                    self._refine(touched, [plan for plan in plans if self._runs(plan)])
+                    refined = True
+                continue
+            trials = self._validation.trials(plans)
+            if not self._blame(plans):
+                return trials
+        return []
+
+    def plans(self, chosen: Sequence[Configuration]) -> list[Plan]:
+        planner = Planner(self.graph, self.trained, self._validation.samples.device)
+        return [planner.plan(configuration) for configuration in chosen]
+
+    def useless(self, plan: Plan) -> dict[Term, str]:
+        """The plan's new outputs that are constant, or repeat an earlier one, and why."""
+        new = self._executor.new
+        if not any(term.alternative.id in new for term in plan.outputs):
+            return {}
+        marks = []
+        for split in self._validation.splits:
+            design = self._validation.design(plan.outputs, split)
+            # Outputs that differ only in scale, sign or offset have equal standardised columns,
+            # and so equal products with any fixed vectors.
+            steps = torch.arange(len(split.train), device=split.train.device).double()
+            probes = torch.stack(
+                [(steps.square() * 0.7548).sin(), (steps * 1.3247).cos()], 1
+            ).float()
+            marks.append(torch.stack([(b.train @ probes).abs().mean(0) for b in design]))
+            if len(marks) == 1:
+                missing = torch.stack([b.nonfinite / b.width for b in design]).tolist()
+        mark = torch.cat(marks, 1)
+        size = mark.sum(1)
+        same = (torch.cdist(mark, mark, p=1) <= 2e-5 * size).tril(-1)
+        found = {}
+        first_twins = torch.where(same.any(1), same.int().argmax(1), -1).tolist()
+        for term, total, twin, gaps in zip(
+            plan.outputs, size.tolist(), first_twins, missing, strict=True
+        ):
+            if term.alternative.id not in new:
+                continue
+            if gaps >= len(self._validation.samples.y):
+                found[term] = "has no finite value"
+            elif not total:
+                found[term] = "is constant"
+            elif twin >= 0:
+                found[term] = f"has the same values as {plan.outputs[twin].alternative.id}"
+        return found
+
+    def _start_globals(self, starts: dict[str, str], blamed: Mapping[str, str]) -> dict[str, str]:
+        sound = {}
+        for name, start in starts.items():
+            id = f"globals.{name}"
+            try:
+                if id in blamed:
+                    raise TermError(blamed[id])
+                if name not in self.trained:
+                    with self._executor.announced([id]):
+                        value = refinement.starting_value(name, parse_start(start), self._seed)
+                    copies = len(self._validation.splits)
+                    self.trained[name] = freeze(value.expand(copies, *value.shape))
+                sound[name] = start
+            except (LambdaError, TermError) as error:
+                self.fates.append(Fate(id, "failed", str(error), start))
+        return sound
+
+    def _fail(self, reasons: Mapping[str, str]) -> None:
+        by_id = self.graph.by_id
+        self.fates += (Fate(id, "failed", why, by_id[id].source) for id, why in reasons.items())
+        inputs = self._validation.samples.inputs
+        self.graph, fates = tidy(self.graph.without(reasons), self._state.graph, inputs)
+        self.fates += fates
+
+    def _runs(self, plan: Plan) -> bool:
+        return not any(map(self._executor.broken, plan.roots))
+
+    def _blame(self, plans: Sequence[Plan]) -> bool:
+        """Fail the new alternatives that work nowhere. Returns whether there were any.
+
+        One that fails only beside some other choice stays, and that configuration is skipped.
+        """
+        executor, new = self._executor, self._executor.new
+        terms = [t for t in in_order(t for plan in plans for t in plan.roots) if not t.inline]
+        faults = [(t, executor.faults[t.key]) for t in terms if t.key in executor.faults]
+        worked = {a.id for term in terms if not executor.broken(term) for a in term.inlined}
+        reasons: dict[str, str] = {}
+        for term, fault in faults:
+            own = term.alternative.id
+            suspects = [id for id in (*fault.culprits, own) if id in new and id not in worked]
+            if suspects:
+                culprit = suspects[0]
+                reasons.setdefault(culprit, str(fault) + (f" (in {own})" if culprit != own else ""))
+        if not reasons:
+            sound = {id for plan in plans if self._runs(plan) for id in plan.configuration.values()}
+            for term, fault in faults:
+                why = f"breaks {term.alternative.id}, which then {fault}"
+                ancestors = [t.alternative for t in reversed(in_order([term])[:-1])]
+                if culprit := next((a.id for a in ancestors if a.id in new - sound), ""):
+                    reasons.setdefault(culprit, why)
+        if not reasons and faults and not any(map(self._runs, plans)):
+            term, fault = faults[0]
+            if term.alternative.id in new:
+                reasons[term.alternative.id] = str(fault)
+            else:
+                self.notes.append(f"No configuration runs: {term.alternative.id} {fault}.")
+        if reasons:
+            self._fail(reasons)
+        return bool(reasons)
+
+    def _touched(self) -> set[str]:
+        return {name for id in self.new for name in self.graph.by_id[id].code.globals}
+
+    def _refine(self, touched: set[str], plans: list[Plan]) -> None:
+        """Train each touched global on the first configuration in which something new reads it."""
+        for index in range(len(plans)):
+            terms = in_order(plans[index].roots)
+            read = {n for t in terms if t.alternative.id in self._executor.new for n in t.globals}
+            if not (names := touched & read):
+                continue
+            touched -= names
+            cold = not names <= self._state.trained.keys()
+            (plan,) = self.plans([plans[index].configuration])
+            iterations = refinement.COLD_ITERATIONS if cold else refinement.WARM_ITERATIONS
+            self.trained |= refined_copies(
+                self._validation, plan, names, self.trained, iterations, self.notes.append
+            )
+
+
+def refined_copies(
+    validation: CrossValidation,
+    plan: Plan,
+    names: set[str],
+    trained: Mapping[str, Trained],
+    iterations: int,
+    note: Callable[[str], None],
+) -> dict[str, Trained]:
+    """The globals `names`, with each split's copy refined on that split's training rows."""
+    copies = {name: thaw(trained[name], validation.samples.device) for name in names}
+    reason = ""
+    for split in validation.splits:
+        try:
+            for name, value in refinement.refine(
+                validation, plan, names, split, iterations
+            ).items():
+                copies[name][split.copy] = value
+        except (refinement.NotRefinedError, TermError) as error:
+            reason = str(error)
+    if reason:
+        note(f"The globals {', '.join(sorted(names))} were not refined: {reason}.")
+    return {name: freeze(values) for name, values in copies.items()}

@@ -1,0 +1,184 @@
+"""Examines the best configuration's readout, output by output (EvoForest section 3).
+
+Everything is measured on rows that the readout was not fitted to. An output's *contribution* is
+its columns times their coefficients, which for a linear model is its exact SHAP value. Its
+*signal* is its value if it has one column, and else its contribution. With more than two classes,
+each output is judged on the class whose score it moves most.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.graph.island_state import Diagnostics, FeatureRow
+from evogrove.engine.forest.scoring.ranking import tied_order
+from evogrove.engine.forest.scoring.validation import CrossValidation, Trial
+
+HIGH_CORRELATION = 0.9
+_SLACK = 1e-3
+_CORRELATED = 16
+_SAMPLE_ROWS = 600
+_MAX_ROWS = 20_000
+_MAX_ELEMENTS = 2**24
+
+
+def diagnose(validation: CrossValidation, trial: Trial) -> Diagnostics:
+    samples, outputs = validation.samples, trial.plan.outputs
+    rows, columns = validation.targets.shape
+    stride = 1 + max(rows // _MAX_ROWS, rows * columns * len(outputs) // _MAX_ELEMENTS)
+    designs = [validation.design(outputs, split) for split in validation.splits]
+    widths = [max(block.width for block in blocks) for blocks in zip(*designs, strict=True)]
+    values, contributions, weights, targets, scores = [], [], [], [], []
+    for split, design, result in zip(validation.splits, designs, trial.results, strict=True):
+        own = result.fitted.coefficients.split([block.width for block in design])
+        tests = [block.test[:, ::stride].double() for block in design]
+        values.append(torch.stack([test[0] for test in tests]))
+        contributions.append(torch.stack([w.T @ test for w, test in zip(own, tests, strict=True)]))
+        weights.append(
+            torch.stack(
+                [w[0] if k == 1 else w.norm(dim=0) for w, k in zip(own, widths, strict=True)]
+            )
+        )
+        targets.append(samples.targets(split, split.test[::stride]))
+        scores.append(result.fitted.scores[::stride])
+
+    table, correlation = feature_table(
+        torch.cat(values, 1),
+        torch.cat(contributions, 2),
+        torch.stack(weights),
+        torch.tensor(widths, device=samples.device) == 1,
+        torch.cat(targets).T,
+        torch.cat(scores).T,
+        bool(samples.classes),
+    )
+    if not samples.classes:
+        table["shap"] *= samples.y.std()
+    table["nonfinite"] = torch.stack([block.nonfinite for block in designs[0]]).double()
+    folds = [torch.stack([result.figures[0], result.fitted.alpha]) for result in trial.results]
+    top = table["importance"].argsort(descending=True, stable=True)[:_CORRELATED]
+    figures, (fold_scores, alphas), leaders, correlations, (truth, predicted) = _to_host(
+        torch.stack(list(table.values()), 1),
+        torch.stack(folds, 1),
+        top,
+        correlation[top][:, top],
+        _sample(validation, trial),
+    )
+    features = []
+    for index, term in enumerate(outputs):
+        row = dict(zip(table, figures[index], strict=True))
+        closest = outputs[int(row.pop("closest"))].alternative.id
+        counts = {name: int(row.pop(name)) for name in ("sign", "high_corrs", "nonfinite")}
+        features.append(
+            FeatureRow(
+                id=term.alternative.id,
+                depth=term.depth,
+                width=widths[index],
+                max_corr_with=closest if row["max_corr"] else "",
+                uses=tuple(sorted(term.ancestry - {term.alternative.id})),
+                **counts,
+                **row,
+            )
+        )
+    return Diagnostics(
+        fold_scores=tuple(fold_scores),
+        alphas=tuple(alphas),
+        features=tuple(features),
+        correlated=tuple(outputs[int(index)].alternative.id for index in leaders),
+        correlations=tuple(map(tuple, correlations)),
+        truth=tuple(truth),
+        predicted=tuple(predicted),
+    )
+
+
+def _to_host(*tensors: Tensor) -> list[Any]:
+    """As nested lists. They leave the device in one transfer."""
+    flat = torch.cat([tensor.flatten().double() for tensor in tensors]).cpu()
+    parts = flat.split([tensor.numel() for tensor in tensors])
+    return [part.view(t.shape).tolist() for part, t in zip(parts, tensors, strict=True)]
+
+
+def _sample(validation: CrossValidation, trial: Trial) -> Tensor:
+    """(2, rows): the truth and the out-of-fold prediction of some rows, for plots."""
+    stride = 1 + len(validation.rows) // _SAMPLE_ROWS
+    logits = torch.cat([result.predicted for result in trial.results])[::stride]
+    if validation.samples.classes > 2:
+        predicted = logits.argmax(1).double()
+    else:
+        predicted = logits[:, -1] - (logits[:, 0] if validation.samples.classes else 0)
+    return torch.stack([validation.samples.y[validation.rows[::stride]], predicted])
+
+
+def feature_table(
+    values: Tensor,
+    contributions: Tensor,
+    weights: Tensor,
+    single: Tensor,
+    targets: Tensor,
+    scores: Tensor,
+    classes: bool,
+) -> tuple[dict[str, Tensor], Tensor]:
+    """One figure per output under each name, and the correlations of the outputs' signals.
+
+    `values` is (outputs, rows); `contributions` is (outputs, T, rows); `weights` is (folds,
+    outputs, T); `single` marks the outputs of one column; `targets` and `scores` are (T, rows).
+    """
+    energy = contributions.square().mean(2)
+    focus = energy.argmax(1)
+    each = torch.arange(len(values), device=values.device)
+    signal = torch.where(single[:, None], values, contributions[each, focus])
+    weight = weights[:, each, focus]
+    target, residual = targets[focus], (targets - scores)[focus]
+
+    unit = _unit(signal)
+    signed = unit @ unit.T
+    correlation = signed.abs() * (each[:, None] != each)
+    largest, closest = correlation.max(1)
+    upper = target > (0 if classes else targets[0].sort().values[(targets.shape[1] - 1) // 2])
+    ranks = _ranks(signal)
+    if classes:
+        standalone = 0.5 + _contrast(ranks, upper)[0].abs() / signal.shape[1]
+    else:
+        standalone = (unit * _unit(target)).sum(1).square()
+    difference, within = _contrast(signal, upper)
+    # Only the part that the others cannot stand in for counts, or two outputs that are almost
+    # alike would both look vital by cancelling each other.
+    inflation = torch.linalg.inv_ex(signed + _SLACK * (each[:, None] == each)).inverse.diagonal()
+    size = (energy.sum(1) / inflation).sqrt()
+    table = {
+        "importance": size / size.sum(),
+        "shap": contributions.abs().mean((1, 2)),
+        "standalone": standalone,
+        "sign": weight.mean(0).sign() * single,
+        "max_corr": largest,
+        "closest": closest.double(),
+        "high_corrs": (correlation > HIGH_CORRELATION).sum(1).double(),
+        "residual_corr": (unit * _unit(residual)).sum(1),
+        "residual_corr_sq": (_unit(unit.square()) * _unit(residual)).sum(1),
+        "rank_corr": (_unit(ranks) * _unit(_ranks(targets))[focus]).sum(1),
+        "effect_size": difference / within,
+        "stability": weight.mean(0).abs() / weight.square().mean(0).sqrt(),
+    }
+    return {name: figure.nan_to_num(0, 0, 0) for name, figure in table.items()}, signed
+
+
+def _unit(x: Tensor) -> Tensor:
+    """Rows centred and of length 1, so that their products are correlations."""
+    centred = x - x.mean(1, keepdim=True)
+    length = centred.norm(dim=1, keepdim=True)
+    return torch.where(length > 1e-9 * x.norm(dim=1, keepdim=True), centred / length, 0)
+
+
+def _ranks(x: Tensor) -> Tensor:
+    """Along each row; ties share their mean rank."""
+    order, start, end = tied_order(x := x.contiguous())
+    return torch.empty_like(x).scatter_(1, order, (start + end).double() / 2)
+
+
+def _contrast(x: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean of the `upper` rows less the others', and the pooled standard deviation."""
+    high, low = (
+        (x * side).sum(1, keepdim=True) / side.sum(1, keepdim=True) for side in (upper, ~upper)
+    )
+    within = (x - torch.where(upper, high, low)).square().sum(1) / (x.shape[1] - 2)
+    return (high - low)[:, 0], within.sqrt()

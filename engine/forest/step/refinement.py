@@ -1,0 +1,200 @@
+"""Trains globals by L-BFGS under a throwaway linear head (EvoForest section 3, phase 1)."""
+
+import hashlib
+import math
+import time
+from collections.abc import Collection
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.dataset.samples import Split
+from evogrove.engine.forest.execution.invocation import Batch, TermError, invoke, is_out_of_memory
+from evogrove.engine.forest.execution.scope import compiled, fit
+from evogrove.engine.forest.execution.terms import Plan, in_order
+from evogrove.engine.forest.scoring.validation import CrossValidation
+
+COLD_ITERATIONS = 200
+WARM_ITERATIONS = 20
+MAX_PARAMETERS = 1_000_000
+
+_CHECK_EVERY = 4
+_PATIENCE = 5
+_MAX_ROWS = 16_384
+_MAX_ELEMENTS = 2**22
+_MIN_ROWS = 4
+
+
+class NotRefinedError(Exception):
+    """Why some globals keep the values that they had."""
+
+
+def starting_value(name: str, source: str, seed: int) -> Tensor:
+    """A global's first value, drawn on the CPU so that it is the same for every device."""
+    digest = hashlib.blake2b(f"{seed} {name}".encode(), digest_size=7).digest()
+    torch.default_generator.manual_seed(int.from_bytes(digest))
+    try:
+        with torch.device("cpu"):
+            value = torch.as_tensor(compiled(f"lambda: ({source})")())
+            if value.numel() > MAX_PARAMETERS:
+                raise ValueError(
+                    f"{value.numel():,} values are over the limit of {MAX_PARAMETERS:,}"
+                )
+            value = value.float()
+    except Exception as error:
+        cause = "ran out of memory" if is_out_of_memory(error) else str(error)[:300]
+        raise TermError(f"has no usable starting value: {cause}") from error
+    if not value.numel() or not value.isfinite().all():
+        raise TermError("has a starting value that is empty or not finite")
+    return value
+
+
+def refine(
+    validation: CrossValidation, plan: Plan, names: Collection[str], split: Split, iterations: int
+) -> dict[str, Tensor]:
+    """New values for the globals `names`, from the split's training rows alone.
+
+    The head is ridge, solved exactly at each point, beside the outputs that do not move. A quarter
+    of the rows is held back, and the values that did best on them are returned: the readout would
+    otherwise trust a feature that has only memorised its rows.
+    """
+    path = _Path(validation, plan, frozenset(names), split)
+    parameters = list(path.values.values())
+
+    def losses() -> tuple[Tensor, Tensor]:
+        columns = path.remainder.of(path.features())
+        return _head_losses(columns, path.remainder.targets, path.held_back)
+
+    def closure() -> Tensor:
+        loss, _ = losses()
+        if not loss.requires_grad:
+            raise NotRefinedError("no gradient reaches them")
+        try:
+            gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
+            raise NotRefinedError(f"they have no gradient ({str(error)[:120]})") from error
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = gradient.nan_to_num(0, 0, 0).contiguous()
+        return loss.detach().nan_to_num(1e6, 1e6)
+
+    closure()
+    if not any(parameter.grad is not None and parameter.grad.any() for parameter in parameters):
+        raise NotRefinedError("no gradient reaches them")
+
+    optimiser = torch.optim.LBFGS(
+        parameters, max_iter=_CHECK_EVERY, max_eval=25, line_search_fn="strong_wolfe"
+    )
+    deadline = time.monotonic() + validation.executor.timeout
+    best, best_loss, stale = {}, math.inf, 0
+    for done in range(0, iterations + 1, _CHECK_EVERY):
+        if done:
+            optimiser.step(closure)
+        with torch.no_grad():
+            loss = float(losses()[1])
+        stale = 0 if loss < best_loss * (1 - 1e-4) else stale + 1
+        if loss < best_loss and all(parameter.isfinite().all() for parameter in parameters):
+            best, best_loss = {n: v.detach().clone() for n, v in path.values.items()}, loss
+        if stale >= _PATIENCE or time.monotonic() > deadline:
+            break
+    return best
+
+
+def _head_losses(columns: Tensor, targets: Tensor, held_back: Tensor) -> tuple[Tensor, Tensor]:
+    """The ridge objective on the rows that train the head, and its error on the others."""
+    z, y = columns[:, ~held_back], targets[:, ~held_back]
+    alpha = 0.1 + 1e-4 * z.shape[1]
+    with torch.no_grad():
+        # At the optimum the loss is flat in the head, so the head needs no gradient.
+        primal = len(z) <= z.shape[1]
+        matrix = z @ z.T if primal else z.T @ z
+        matrix.diagonal().add_(alpha)
+        solved = torch.linalg.solve_ex(matrix, z @ y.T if primal else y.T).result
+        head = (solved if primal else z @ solved).T
+    objective = (head @ z - y).square().sum() + alpha * head.square().sum()
+    error = (head @ columns[:, held_back] - targets[:, held_back]).square().mean()
+    return objective / y.square().sum().clamp(min=1e-12), error
+
+
+class _Path:
+    """The part of a plan that moves with some globals, on a sample of training rows."""
+
+    def __init__(
+        self, validation: CrossValidation, plan: Plan, names: frozenset[str], split: Split
+    ) -> None:
+        self._executor = executor = validation.executor
+        self._split = split
+        self._outputs = [term for term in plan.outputs if term.trainable & names]
+        if not self._outputs:
+            raise NotRefinedError("no output depends on them")
+        terms = in_order(self._outputs)
+        self.values = {
+            name: copies[split.copy].clone().requires_grad_()
+            for term in terms
+            for name, copies in term.globals.items()
+            if name in names
+        }
+        self._moving = [term for term in terms if term.trainable & names and not term.inline]
+        self._tapes = {term: executor.tape(term, split) for term in self._moving}
+        fixed = [p for term in self._moving for p in term.parents if p not in self._moving]
+        whole = executor.values(fixed, split)
+
+        picked = self._usable_rows(whole)
+        self._use(split.train[picked], whole)
+        self.held_back = executor.samples.inner[split.train[picked]] == 0
+        if not _MIN_ROWS <= int(self.held_back.sum()) <= len(picked) - _MIN_ROWS:
+            raise NotRefinedError("too few rows are free of missing values")
+        still = tuple(term for term in plan.outputs if term not in self._outputs)
+        self.remainder = validation.remainder(replace(plan, outputs=still), split, picked)
+
+    def features(self) -> Tensor:
+        """(columns, rows): the moving outputs, scaled as the readout would scale them."""
+        blocks = []
+        for value in self._evaluate():
+            x = value.reshape(len(value), -1).double().T
+            x = torch.where(x.isfinite(), x, 0)
+            x = x - x.mean(1, keepdim=True)
+            blocks.append(x * ((x.square().mean(1, keepdim=True) + 1e-18) * len(x)).rsqrt())
+        return torch.cat(blocks)
+
+    def _use(self, rows: Tensor, whole: dict[str, Tensor]) -> None:
+        self._current = {key: value[rows] for key, value in whole.items()}
+        # Closures over the dictionaries, not over self, so that no cycle outlives the step.
+        current, values, copy = self._current, self.values, self._split.copy
+        self._batch = Batch(
+            self._executor.samples.inputs,
+            rows,
+            len(rows),
+            lambda term: current[term.key],
+            lambda term, name: values.get(name, term.globals[name][copy]),
+        )
+
+    def _evaluate(self) -> list[Tensor]:
+        for term in self._moving:
+            fit.tape = iter(self._tapes[term])
+            with self._executor.running(term):
+                try:
+                    self._current[term.key] = invoke(term, self._batch)
+                except TermError as error:
+                    raise NotRefinedError(f"{term.alternative.id} {error} in training") from None
+        return [self._current[term.key] for term in self._outputs]
+
+    def _usable_rows(self, whole: dict[str, Tensor]) -> Tensor:
+        """Positions among the training rows. One missing value would void the whole gradient."""
+        train = self._split.train
+        self._use(train[:2], whole)
+        with torch.no_grad():
+            self._evaluate()
+        read = [self._executor.samples.inputs[name] for name in self._batch.input.read]
+        widest = max(v[0].numel() for v in (*self._current.values(), *read))
+        limit = min(_MAX_ROWS, max(1024, _MAX_ELEMENTS // widest))
+        picked = torch.arange(0, len(train), 1 + len(train) // limit, device=train.device)
+        self._use(train[picked], whole)
+        with torch.no_grad():
+            self._evaluate()
+        seen = [*self._batch.input.read.values(), *self._current.values()]
+        finite = torch.stack([v.isfinite().reshape(len(v), -1).all(1) for v in seen]).all(0)
+        # Where most rows have a gap, the lambdas had better deal with gaps themselves.
+        return picked[finite] if 4 * int(finite.sum()) >= len(picked) else picked

@@ -1,0 +1,71 @@
+"""Carries a graph from one run, or one set of data, to another."""
+
+import textwrap
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from evogrove.engine.forest.dataset.schema import Dataset, Schema
+from evogrove.engine.forest.graph import configurations
+from evogrove.engine.forest.graph.annotation import annotate
+from evogrove.engine.forest.graph.island_state import IslandState, Verdict
+from evogrove.engine.forest.graph.mutation import Mutation, parse_mutation
+
+_LISTED = 8
+
+
+def graph_in_force(state: IslandState, shown: Callable[[float], float | None]) -> str:
+    """The best configuration as YAML, without the alternatives that lost."""
+    chosen = configurations.resolve(state.graph, state.population[0]).values()
+    return annotate(state, shown, {*chosen, *(output.id for output in state.graph.outputs)})
+
+
+def graph_as_seed(text: str) -> Mutation:
+    """A graph's YAML, as a mutation of the empty graph."""
+    return parse_mutation("add:\n" + textwrap.indent(textwrap.dedent(text), "  "))
+
+
+def lost_parts(verdict: Verdict) -> list[str]:
+    """A sentence for each part of a starting graph that does not run on the new data."""
+    return [
+        f"Left out of the starting graph: {fate.source[:120] or fate.id} {fate.reason}."
+        for fate in verdict.fates
+        if fate.outcome == "failed"
+    ]
+
+
+def start_notes(start: dict[str, Any], verdict: Verdict) -> list[str]:
+    """What to tell of a run that began with another's graph."""
+    note = f"It started from the best graph of run {start['run_id']}."
+    if start["other_rows"]:
+        note += (
+            " That graph was chosen on other data. If any of those rows are in this holdout, its "
+            "score is too high."
+        )
+    lost = lost_parts(verdict)
+    more = [f"So were {len(lost) - _LISTED} more parts."] if len(lost) > _LISTED else []
+    return [note, *lost[:_LISTED], *more]
+
+
+def coded_like(dataset: Dataset, earlier: Schema) -> Dataset:
+    """Give a table's columns the codes and offsets that they had, since lambdas may name them."""
+    if dataset.schema.layout != "table":
+        return dataset
+    known = {(column.name, column.kind): column for column in earlier.columns}
+    inputs, columns = dict(dataset.inputs), []
+    for column in dataset.schema.columns:
+        old, values = known.get((column.name, column.kind), column), inputs[column.name]
+        if old.levels != column.levels:
+            codes = {name: i for i, name in enumerate(dict.fromkeys(old.levels + column.levels))}
+            recoded = np.array([*(codes[name] for name in column.levels), np.nan], np.float32)
+            values = recoded[np.nan_to_num(values, nan=-1).astype(int)]
+            column = column.model_copy(update={"levels": tuple(codes)})
+        if old.offset != column.offset:
+            values = (values.astype(np.float64) + (column.offset - old.offset)).astype(np.float32)
+            column = column.model_copy(update={"offset": old.offset})
+        inputs[column.name] = values
+        columns.append(column)
+    schema = dataset.schema.model_copy(update={"columns": tuple(columns)})
+    return replace(dataset, schema=schema, inputs=inputs)

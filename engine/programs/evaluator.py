@@ -1,0 +1,225 @@
+"""Scores programs: the candidate in one confined process, and its scorer in another."""
+
+from collections import deque
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import anyio
+
+from evogrove.engine.hardware import cores_present
+from evogrove.engine.programs.compat.judging import judge
+from evogrove.engine.programs.evaluation.trials import run_trials
+from evogrove.engine.programs.evaluation.verdict import (
+    Evaluation,
+    read_reply,
+    scorer_fault,
+    stack_line,
+    with_ending,
+)
+from evogrove.engine.programs.task.definition import ProgramTask
+from evogrove.engine.programs.task.environment import Environment
+from evogrove.engine.programs.task.peer_settings import SHINKA, Peer
+from evogrove.engine.sandbox import ResourceLimits, Sandbox, Worker, WorkerError, WorkerLost
+from evogrove.engine.sandbox.jobs import MB
+
+__all__ = ["Evaluation", "ProgramEvaluator"]
+
+_CANDIDATE = "evogrove.engine.programs.evaluation.candidate:Candidate"
+_EXECUTABLE = "evogrove.engine.programs.evaluation.executable:Executable"
+_SCORER = "evogrove.engine.programs.evaluation.scoring:Scorer"
+_HOST = "evogrove.engine.programs.compat.host:PeerHost"
+# With what they import, these cover nearly all of scipy.
+_PRELOAD = (
+    "evogrove.engine.programs.evaluation.candidate",
+    "evogrove.engine.programs.checks",
+    "evogrove.engine.programs.evaluation.executable",
+    "evogrove.engine.programs.compat.host",
+    "evogrove.engine.programs.evaluation.scoring",
+    "numpy.random",
+    "scipy.optimize",
+    "scipy.signal",
+    "scipy.spatial",
+    "scipy.stats",
+)
+_SCORER_USES = 1000  # then it is replaced, in case it leaks
+_VERDICT_MB = 4
+
+
+@dataclass
+class _Bench:
+    """A warm scorer for one task, and the fork that will run its next candidate."""
+
+    key: object
+    runtime: Environment
+    scorer: Worker
+    candidate: Worker
+    uses: int = 0
+
+    async def close(self) -> None:
+        await self.candidate.close()
+        await self.scorer.close()
+
+
+class ProgramEvaluator:
+    """Evaluates as many programs at once as there are cores, or `slots`."""
+
+    def __init__(self, sandbox: Sandbox, slots: int | None = None) -> None:
+        self._sandbox = sandbox
+        self._size = slots or cores_present()
+        self._slots = anyio.Semaphore(self._size)
+        self._idle: deque[_Bench] = deque()
+
+    async def evaluate(self, task: ProgramTask, code: str, seed: int = 0) -> Evaluation:
+        """Raises only if no program could run: UserError, or WorkerLost in a closed sandbox."""
+        source = code.removeprefix("\ufeff").encode(errors="replace").decode()
+        async with self._slots:
+            return await run_trials(task.declared, seed, partial(self._trial, task, source))
+
+    def warm(self) -> None:
+        self._sandbox.warm(_PRELOAD)
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop().close()
+
+    async def _trial(
+        self, task: ProgramTask, source: str, seed: int, required: dict[str, Any]
+    ) -> Evaluation:
+        """One more attempt is made if something outside ended the first."""
+        attempt = partial(self._apart, task, source, seed, required)
+        if task.peer:
+            attempt = partial(self._together, task, task.peer, source, seed)
+        evaluation, interrupted = await attempt()
+        if interrupted and evaluation.score is None:
+            evaluation, _ = await attempt()
+        return evaluation
+
+    async def _apart(
+        self, task: ProgramTask, source: str, seed: int, required: dict[str, Any]
+    ) -> tuple[Evaluation, bool]:
+        bench = await self._take(task)
+        candidate = bench.candidate
+        try:
+            # Forked now, it gets ready while this candidate runs.
+            bench.candidate = await self._fork_candidate(task, bench.runtime)
+            evaluation = await _score(bench, candidate, task, source, seed, required)
+        except BaseException:
+            await candidate.close()
+            await bench.close()
+            raise
+        ending = await candidate.close(show_stack=evaluation.failure in ("timeout", "lost"))
+        interrupted = ending.interrupted or (
+            not bench.scorer.alive and (await bench.scorer.close()).interrupted
+        )
+        bench.uses += 1
+        if evaluation.failure == "scorer" or ending.orphaned or bench.uses >= _SCORER_USES:
+            await bench.close()
+        else:
+            self._idle.append(bench)
+        if len(self._idle) > 2 * self._size:
+            await self._idle.popleft().close()
+        return with_ending(evaluation, ending, task.memory_mb), interrupted
+
+    async def _together(
+        self, task: ProgramTask, peer: Peer, source: str, seed: int
+    ) -> tuple[Evaluation, bool]:
+        runtime = task.runtime()
+        host = await self._sandbox.start(
+            _HOST,
+            limits=ResourceLimits(memory_mb=task.memory_mb, message_mb=_VERDICT_MB),
+            preload=_PRELOAD,
+            readable=[task.folder],
+            runnable=runtime.runnable,
+            python=runtime.python,
+            wait=False,
+        )
+        arguments = {
+            "folder": str(task.folder),
+            "evaluator": peer.evaluator,
+            "source": source,
+            "suffix": task.suffix,
+            "seed": seed,
+            "path": runtime.path,
+        }
+        try:
+            evaluation = await judge(host, peer, arguments, task.timeout)
+        finally:
+            ending = await host.close()
+        evaluation = with_ending(evaluation, ending, task.memory_mb)
+        if peer.name == SHINKA:  # its evaluators print their private metrics too
+            evaluation = evaluation.model_copy(update={"output": ""})
+        return evaluation, ending.interrupted
+
+    async def _take(self, task: ProgramTask) -> _Bench:
+        key = (task.folder, task.memory_mb, task.environment, task.version())
+        while bench := next((each for each in self._idle if each.key == key), None):
+            self._idle.remove(bench)
+            if bench.scorer.alive and bench.candidate.alive:
+                return bench
+            await bench.close()
+        runtime = task.runtime()
+        scorer = await self._sandbox.start(
+            _SCORER,
+            limits=ResourceLimits(
+                memory_mb=max(task.memory_mb, ResourceLimits.memory_mb), message_mb=_VERDICT_MB
+            ),
+            preload=_PRELOAD,
+            readable=[task.folder],
+            runnable=runtime.runnable,
+            python=runtime.python,
+            wait=not runtime.python,  # a Python that does not start is then the task's fault
+        )
+        return _Bench(key, runtime, scorer, await self._fork_candidate(task, runtime))
+
+    async def _fork_candidate(self, task: ProgramTask, runtime: Environment) -> Worker:
+        return await self._sandbox.start(
+            _EXECUTABLE if task.declared.run else _CANDIDATE,
+            limits=ResourceLimits(memory_mb=task.memory_mb),
+            preload=_PRELOAD,
+            readable=[task.public] if task.public else [],
+            hidden=[task.folder],
+            runnable=runtime.runnable,
+            python="" if task.declared.run else runtime.python,
+            wait=False,
+        )
+
+
+async def _score(
+    bench: _Bench,
+    candidate: Worker,
+    task: ProgramTask,
+    source: str,
+    seed: int,
+    required: dict[str, Any],
+) -> Evaluation:
+    timeout, commands = task.timeout + task.scorer_timeout, None
+    if task.declared.run:
+        commands = task.declared.model_dump(include={"build", "build_timeout", "run"})
+        commands["filename"] = f"program{task.suffix}"
+        timeout += task.declared.build_timeout
+    arguments = {
+        "folder": str(task.folder),
+        "candidate": {
+            "source": source,
+            "seed": seed,
+            "public": str(task.public or ""),
+            "path": bench.runtime.path,
+        },
+        "commands": commands,
+        "parameters": dict(task.parameters),
+        "required": required,
+        "timeout": task.timeout,
+        "message_bytes": ResourceLimits.message_mb * MB,
+    }
+    try:
+        reply = await bench.scorer.call("evaluate", arguments, timeout, peer=candidate)
+    except WorkerLost as lost:
+        line = stack_line(lost.output, "score.py")
+        where = f" It was at line {line} of score.py." if line else ""
+        if bench.runtime.python and not bench.uses and not line:
+            where = f" It ran in {bench.runtime.python}, and printed: {lost.output[-500:]}"
+        return scorer_fault(lost.cause.replace("worker", "scorer", 1) + where)
+    except WorkerError as error:
+        return scorer_fault(f"The scorer failed: {str(error).strip()[-500:]}")
+    return read_reply(reply)

@@ -1,0 +1,155 @@
+"""What DuckDB reads: Parquet, and large CSV files that are regular throughout."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+import numpy as np
+
+from evogrove.engine.errors import UserError
+from evogrove.engine.forest.runtime.encoding import MISSING_WORDS, cell_text
+from evogrove.tasks.data.formats.grid import Head, plain_numbers, too_long
+from evogrove.tasks.data.formats.table import Table, check_size, shared_cells, unique_names
+
+FETCH_CELLS = 2_000_000
+MAX_CSV_COLUMNS = 2000
+"""Wider than this, planning the query costs more than it saves."""
+_INTEGERS = {
+    f"{u}{size}" for u in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")
+}
+_CASTS = {
+    **dict.fromkeys(("float", "double", "decimal"), "{}::DOUBLE"),
+    **dict.fromkeys(("date", "timestamp", "timestamp_s", "timestamp_ms"), "{}::TIMESTAMP"),
+    **dict.fromkeys(("timestamp_ns", "timestamp with time zone"), "{}::TIMESTAMP"),
+    **dict.fromkeys((*_INTEGERS, "boolean"), "{}"),
+    "interval": "epoch({})",
+}
+_MISSING = ", ".join(f"'{word}'" for word in sorted(MISSING_WORDS))
+_NO_NUMBER = f"if(lower(trim(coalesce({{0}}, ''))) IN ({_MISSING}), NULL, error('not a number'))"
+_NUMBER = {
+    ".": f"coalesce(try_cast({{0}} AS DOUBLE), {_NO_NUMBER})",
+    ",": f"coalesce(try_cast(replace(replace({{0}}, '.', '?'), ',', '.') AS DOUBLE), {_NO_NUMBER})",
+}
+
+
+@contextmanager
+def _connect(path: Path) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
+    """A connection that loads no extension, and a name for the file that is no pattern or URL."""
+    with TemporaryDirectory(prefix="evogrove-") as folder:
+        link = Path(folder) / "data"
+        link.symlink_to(path.resolve())
+        config: dict = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": str(Path(folder) / "spill"),
+        }
+        with duckdb.connect(config=config) as connection:
+            connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            yield connection, str(link)
+
+
+def _fetch(
+    connection: duckdb.DuckDBPyConnection, source: str, values: list, picks: list[str], rows: int
+) -> Iterator[np.ndarray]:
+    """Fetch a few columns at a time, so that the text of only a few is ever held unshared."""
+    step = max(1, FETCH_CELLS // max(rows, 1))
+    for start in range(0, len(picks), step):
+        chosen = ", ".join(f"{pick} AS p{n}" for n, pick in enumerate(picks[start : start + step]))
+        for cells in (
+            connection.execute(f"SELECT {chosen} FROM {source}", values).fetchnumpy().values()
+        ):
+            yield _unmasked(cells)
+
+
+def _unmasked(cells: np.ndarray) -> np.ndarray:
+    data, absent = np.ma.getdata(cells), np.ma.getmaskarray(cells)
+    if data.dtype.kind == "O":
+        return shared_cells(np.where(absent, np.array(None), data).tolist())
+    if not absent.any():
+        return data
+    if data.dtype.kind == "M":
+        return np.where(absent, np.datetime64("NaT", "us"), data)
+    if data.dtype.kind == "b" or (data.dtype.kind in "iu" and too_long(data[~absent])):
+        return np.where(absent, np.array(None), data.astype(object))
+    return np.where(absent, np.nan, data)
+
+
+def read_parquet(path: Path) -> Table:
+    source = "read_parquet(?, hive_partitioning = false)"
+    notes: list[str] = []
+    with _connect(path) as (connection, link):
+        try:
+            fields = connection.execute(f"SELECT * FROM {source} LIMIT 0", [link]).description
+            rows = connection.execute(f"SELECT count(*) FROM {source}", [link]).fetchall()[0][0]
+            check_size(path.name, rows, len(fields))
+            # DuckDB renames columns that differ only in case; a flat file's schema has them right.
+            stored = connection.execute("SELECT name FROM parquet_schema(?)", [link]).fetchall()[1:]
+            header = [field[0] for field in (stored if len(stored) == len(fields) else fields)]
+            picks = {}
+            for place, name in enumerate(unique_names(header, notes)):
+                kind = fields[place][1].id
+                if kind in ("list", "array", "struct", "map", "union", "blob"):
+                    notes.append(f"Left out column {name!r}, whose cells are of type {kind}.")
+                elif not name.startswith("__index_level_"):
+                    picks[name] = _CASTS.get(kind, "{}::VARCHAR").format(f"#{place + 1}")
+            cells = _fetch(connection, source, [link], list(picks.values()), rows)
+            columns = dict(zip(picks, cells, strict=True))
+        except duckdb.Error as error:
+            cause = str(error).splitlines()[0].replace(link, path.name)
+            raise UserError(f"Cannot read {path.name} as Parquet: {cause}") from None
+    return Table(path.name, columns, np.arange(1, rows + 1), notes=notes)
+
+
+def read_regular_csv(
+    path: Path, separator: str, head: Head, numeric: dict[int, str]
+) -> Table | None:
+    """As `grid.read_body`, but quick. None if the body holds what its head did not show."""
+    if len(head.names) > MAX_CSV_COLUMNS:
+        return None
+    types = {f"c{place}": "VARCHAR" for place in range(len(head.names))}
+    picks = [
+        f"{_NUMBER[numeric[place]].format(name)} AS {name}" if place in numeric else name
+        for place, name in enumerate(types)
+    ]
+    with _connect(path) as (connection, link):
+        try:
+            connection.execute(
+                f"CREATE TABLE body AS SELECT {', '.join(picks)} FROM read_csv(?, delim = ?, "
+                "columns = ?, skip = ?, header = false, auto_detect = false, quote = '\"', "
+                "escape = '\"', hive_partitioning = false, buffer_size = 8000000)",
+                [link, separator, types, head.last_line],
+            )
+        except duckdb.Error:
+            return None
+        rows = connection.execute("SELECT count(*) FROM body").fetchall()[0][0]
+        check_size(path.name, rows, len(types))
+        columns = list(_fetch(connection, "body", [], list(types), rows))
+    empty = np.ones(rows, dtype=bool)
+    for place in numeric:
+        if too_long(columns[place]):
+            return None
+        empty &= np.isnan(columns[place])
+    others = [columns[place] for place in range(len(columns)) if place not in numeric]
+    for row in np.flatnonzero(empty):
+        empty[row] = not any(cell_text(cells[row]) for cells in others)
+    named = dict(zip(head.names, columns, strict=True))
+    del columns, others
+    table = Table(path.name, named, np.arange(1, rows + 1), "data row", notes=list(head.notes))
+    table = table.without(empty, "of empty cells")
+    return table if _starts_alike(table, head, numeric) else None
+
+
+def _starts_alike(table: Table, head: Head, numeric: dict[int, str]) -> bool:
+    """Whether DuckDB skipped the same lines, and took quotes the same way, as the `csv` module."""
+    samples = zip(*head.sample, strict=False)
+    for place, (cells, sample) in enumerate(zip(table.columns.values(), samples, strict=False)):
+        first = cells[: len(sample)]
+        if place in numeric:
+            expected = plain_numbers(sample, numeric[place])
+            if expected is None or not np.array_equal(first, expected, equal_nan=True):
+                return False
+        elif list(map(cell_text, first)) != list(map(cell_text, sample)):
+            return False
+    return True

@@ -1,0 +1,269 @@
+"""Rows of cells, from a text file or a sheet, made into a table: the header, then the body."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from evogrove.engine.errors import UserError
+from evogrove.engine.forest.runtime.encoding import (
+    MISSING_WORDS,
+    NO_VALUE_WORDS,
+    cell_text,
+    loose_text,
+)
+from evogrove.tasks.data.formats.table import (
+    Table,
+    check_size,
+    counted,
+    shared_cells,
+    unique_names,
+)
+
+Line = tuple[int, list[Any]]
+"""A row's number in its source, and its cells."""
+
+HEAD_ROWS = 200
+HEAD_CELLS = 200_000
+BLOCK_CELLS = 200_000
+EXACT_FLOATS = 2**53
+EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+FRACTION = re.compile(r"[-+]?(?:\d*|\d{1,3}(?:[., \xa0]\d{3})+)([.,])\d+")
+_FIGURE = re.compile(r"[-+−(]?[$€£]?[\d.,' ]*\d[\d.,]*([eE][-+]?\d+)?[-)%]?")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller knows of a table before it is read."""
+
+    names: Collection[str] = ()
+    """Columns that it should have, which tell the header from the lines above it."""
+    text: Collection[str] = ()
+    """Columns to keep as written, even if they look like numbers."""
+
+
+@dataclass(frozen=True)
+class Head:
+    source: str
+    place_word: str
+    header: list[Any]
+    names: list[str]
+    last_line: int
+    """The body starts after this line."""
+    sample: list[list[Any]]
+    """The first rows of the body."""
+    notes: list[str]
+
+
+def is_figure(cell: Any) -> bool:
+    return bool(_FIGURE.fullmatch(cell_text(cell)))
+
+
+def marks_shown(cells: Iterable[str]) -> set[str]:
+    """The decimal marks of those cells that can be read only one way."""
+    return {
+        match[1]
+        for cell in cells
+        if (match := FRACTION.fullmatch(cell))
+        and cell.count(match[1]) == 1
+        and not EITHER_MARK.fullmatch(cell)
+    }
+
+
+def first_lines(lines: Iterable[Line], after: int = 0) -> list[Line]:
+    """Enough of the lines that hold anything to judge the layout by, past line `after`."""
+    head: list[Line] = []
+    cells = 0
+    for number, row in lines:
+        if number >= after and any(cell_text(cell) for cell in row):
+            head.append((number, row))
+            cells += len(row)
+        if len(head) >= HEAD_ROWS or (cells > HEAD_CELLS and len(head) >= 20):
+            break
+    return head
+
+
+def find_head(
+    source: str, place_word: str, lines: Iterable[Line], request: Request, header_row: int | None
+) -> Head:
+    """Find the column names below any title, and the first row of data below any units."""
+    head = first_lines(lines, header_row or 0)
+    if not head:
+        raise UserError(f"{source} is empty{' from `header_row` on' if header_row else ''}.")
+    check_size(source, 1, max(len(row) for _, row in head))
+    rows = [[cell_text(cell) for cell in row] for _, row in head]
+    notes: list[str] = []
+    if header_row == 0:
+        names = [f"column{place + 1}" for place in range(len(rows[0]))]
+        return Head(source, place_word, names, names, 0, [row for _, row in head], notes)
+    at = 0 if header_row else _header_place(rows, request.names)
+    last_line, header = head[at]
+    if at:
+        notes.append(
+            f"The column names are on {place_word} {last_line} of {source}; what is above them "
+            "is not read. `header_row` names another."
+        )
+    body = rows[at + 1 :]
+    if body and all(len(row) == len(header) + 1 for row in body) and all(r[-1] for r in body):
+        labels = [row[0] for row in body]
+        # R writes row names with no header above them.
+        if len(body) > 2 and labels[:3] == ["1", "2", "3"]:
+            header = ["", *header]
+    if _is_units_row(body):
+        at += 1
+        last_line = head[at][0]
+        notes.append(f"Left out {place_word} {last_line} of {source}, which holds units.")
+    sample = [row for _, row in head[at + 1 :]]
+    return Head(source, place_word, header, unique_names(header, notes), last_line, sample, notes)
+
+
+def _header_place(rows: list[list[str]], wanted: Collection[str]) -> int:
+    filled = [sum(map(bool, row)) for row in rows]
+    usual = Counter(filled[len(rows) // 2 :]).most_common(1)[0][0]
+    wide = [at for at, count in enumerate(filled[:50]) if 2 * count > usual] or [0]
+    names = {loose_text(name) for name in wanted}
+
+    def matches(at: int) -> int:
+        """How many wanted names the row holds, other than as a value that recurs."""
+        others = [row for row in rows if row != rows[at]]
+        return sum(
+            at == wide[0] or sum(row[place : place + 1] == [cell] for row in others) < 2
+            for place, cell in enumerate(rows[at])
+            if loose_text(cell) in names
+        )
+
+    # Past the first full row with figures in it, all is data.
+    data = [at for at in wide[1:] if filled[at] >= usual and any(map(is_figure, rows[at]))]
+    above = [at for at in wide if not data or at <= data[0]]
+    best = max(above, key=lambda at: (matches(at), -at)) if names else 0
+    if names and matches(best):
+        return best
+    worded = [at for at in above if filled[at] >= usual and not any(map(is_figure, rows[at]))]
+    return worded[0] if worded and filled[wide[0]] < usual - (not rows[wide[0]][0]) else wide[0]
+
+
+def _is_units_row(body: list[list[str]]) -> bool:
+    """Whether the first row has words, and never a figure, above the columns of figures."""
+    if len(body) < 3 or any(map(is_figure, body[0])):
+        return False
+    if not "".join(body[0]).strip("-"):
+        return True
+    words = 0
+    for place, cell in enumerate(body[0]):
+        below = [row[place] for row in body[1:20] if place < len(row)]
+        if cell.casefold() in NO_VALUE_WORDS:
+            continue
+        if any(row[place : place + 1] == [cell] for row in body[1:]):
+            return False
+        below = [text for text in below if text.casefold() not in NO_VALUE_WORDS]
+        words += bool(below) and all(map(is_figure, below))
+    others = sum(cell.casefold() not in NO_VALUE_WORDS for cell in body[0]) - words
+    return words > 1 or (words == 1 and (not others or "-" in body[0]))
+
+
+def plain_numbers(cells: Sequence[Any], decimal: str) -> np.ndarray | None:
+    """Cells as float64 if every one is a bare number or missing, and keeps all its digits."""
+    try:
+        joined = "\0".join(cells)
+    except TypeError:
+        if not all(type(cell) in (float, int) or cell == "" for cell in cells):
+            return None
+    else:
+        if "_" in joined or (decimal == "," and "." in joined):
+            return None
+        if decimal == ",":
+            cells = [cell.replace(",", ".") for cell in cells]
+    if "" in cells:
+        cells = ["nan" if cell == "" else cell for cell in cells]
+    try:
+        values = np.array(cells, dtype=np.float64)
+    except ValueError:
+        gaps = {cell for cell in set(cells) if str(cell).strip().casefold() in MISSING_WORDS}
+        try:
+            values = np.array(["nan" if cell in gaps else cell for cell in cells], dtype=np.float64)
+        except ValueError:
+            return None
+    return None if too_long(values) else values
+
+
+def too_long(values: np.ndarray) -> bool:
+    """Whether these may be whole numbers that have lost their last digits."""
+    return bool((np.isfinite(values) & (np.abs(values) >= EXACT_FLOATS)).any())
+
+
+def text_places(head: Head, request: Request) -> set[int]:
+    text = {loose_text(name) for name in request.text}
+    return {place for place, name in enumerate(head.names) if loose_text(name) in text}
+
+
+def _body(head: Head, lines: Iterable[Line], notes: list[str]) -> Iterator[Line]:
+    """The rows of data, each as wide as the header."""
+    width = len(head.names)
+    named = max((place + 1 for place, cell in enumerate(head.header) if cell_text(cell)), default=0)
+    remarks: list[Line] = []
+    repeats = empty = waiting = 0
+    for number, row in lines:
+        if number <= head.last_line:
+            continue
+        # In a table of one column, "" is a missing value where a bare line is nothing.
+        lone = width == 1 and row == [""]
+        if not (lone or (row and str(row[0]).strip()) or any(map(cell_text, row))):
+            waiting += len(row) > 1
+            continue
+        empty, waiting = empty + waiting, 0
+        if row == head.header:
+            repeats += 1
+        elif len(row) == 1 < named and not is_figure(row[0]):
+            remarks.append((number, row))
+        elif remarks or len(row) < named or any(map(cell_text, row[width:])):
+            number, row = remarks[0] if remarks else (number, row)
+            raise UserError(
+                f"{head.source} has {counted(len(row), 'cell')} on {head.place_word} {number} "
+                f"({' | '.join(map(str, row))[:80]!r}), but {width} column names. Mend that "
+                f"{head.place_word}, quote text that holds the separator, or set `separator` or "
+                "`header_row`."
+            )
+        else:
+            yield number, row if len(row) == width else (row + [""] * width)[:width]
+    if empty:
+        notes.append(f"Left out {counted(empty, 'row')} of empty cells in {head.source}.")
+    if repeats:
+        notes.append(f"Left out {counted(repeats, 'repeat')} of the header in {head.source}.")
+    if remarks:
+        notes.append(
+            f"Left out {counted(len(remarks), 'line')} of text below the table in {head.source}, "
+            f"from line {remarks[0][0]} ({remarks[0][1][0][:60]!r})."
+        )
+
+
+def read_body(head: Head, lines: Iterable[Line], numeric: dict[int, str]) -> Table | None:
+    """Read the columns in `numeric` (place to decimal mark) as numbers, and the rest as cells.
+
+    Those that turn out to hold text are taken out of `numeric`, and the result is None: read again.
+    """
+    notes = list(head.notes)
+    body, expected = _body(head, lines, notes), len(numeric)
+    places: list[np.ndarray] = [np.zeros(0, dtype=int)]
+    blocks: list[list[np.ndarray]] = [[] for _ in head.names]
+    rows = 0
+    while block := list(islice(body, max(64, BLOCK_CELLS // len(head.names)))):
+        rows += len(block)
+        check_size(head.source, rows, len(head.names))
+        places.append(np.array([number for number, _ in block]))
+        for place, cells in enumerate(zip(*(row for _, row in block), strict=True)):
+            values = plain_numbers(cells, numeric[place]) if place in numeric else None
+            if values is None:
+                numeric.pop(place, None)
+            if len(numeric) == expected:
+                blocks[place].append(shared_cells(cells) if values is None else values)
+    if len(numeric) < expected:
+        return None
+    columns = {}
+    for name, parts in zip(head.names, blocks, strict=True):
+        columns[name] = np.concatenate(parts or [np.zeros(0)])
+        parts.clear()
+    return Table(head.source, columns, np.concatenate(places), head.place_word, notes=notes)

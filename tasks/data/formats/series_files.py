@@ -1,0 +1,197 @@
+"""Files that hold whole series with their labels: UCR's .tsv, sktime's .ts, and .npz."""
+
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from evogrove.engine.errors import UserError
+from evogrove.engine.forest.runtime.encoding import NO_VALUE_WORDS, cell_text, parse_number
+from evogrove.engine.text.wording import counted
+from evogrove.tasks.data.formats.delimited import find_separator, read_lines
+from evogrove.tasks.data.formats.grid import (
+    Line,
+    first_lines,
+    is_figure,
+    marks_shown,
+    plain_numbers,
+)
+from evogrove.tasks.data.formats.table import MAX_CELLS, Table, listed
+from evogrove.tasks.data.formats.text_files import open_text
+from evogrove.tasks.data.inference.series import Labelled
+from evogrove.tasks.data.settings import MARKS, DataSettings
+
+LABEL = "label"
+_VALUE_KEYS = ("x", "series", "data", "values")
+_LABEL_KEYS = ("y", "label", "labels", "target", "targets")
+
+
+def _labelled(path: Path, rows: list, labels: list[str], lines: list[int]) -> Labelled:
+    if not rows:
+        raise UserError(f"{path.name} holds no series.")
+    columns = {LABEL: np.array(labels, dtype=object)} if labels else {}
+    return Labelled(rows, Table(path.name, columns, np.array(lines), "line"))
+
+
+def _values(cells: list[str], decimal: str, path: Path, line: int) -> np.ndarray:
+    if (values := plain_numbers(cells, decimal)) is not None:
+        return values
+    values = np.full(len(cells), np.nan)
+    for place, text in enumerate(map(cell_text, cells)):
+        try:
+            if text.casefold() not in NO_VALUE_WORDS:
+                values[place] = parse_number(text, decimal)
+        except ValueError:
+            raise UserError(
+                f"{path.name} has {text[:40]!r} on line {line}, where a series needs a number. "
+                "Mend it, or write NaN for a gap."
+            ) from None
+    return values
+
+
+def _first_series(head: list[Line]) -> Line:
+    """The first line below any title."""
+    filled = [sum(map(bool, row)) for _, row in head]
+    least = min(3, max(filled, default=0))
+    return next((line for line, n in zip(head, filled, strict=True) if n >= least), (0, []))
+
+
+def is_ucr(path: Path, settings: DataSettings) -> bool:
+    """Whether the file starts with a label and figures, rather than with column names."""
+    head = first_lines(read_lines(path, find_separator(path, settings), settings.encoding))
+    cells = [cell_text(cell) for cell in _first_series(head)[1][1:]]
+    cells = [cell for cell in cells if cell.casefold() not in NO_VALUE_WORDS]
+    return len(cells) > 1 and 2 * sum(map(is_figure, cells)) > len(cells)
+
+
+def read_ucr(path: Path, settings: DataSettings) -> Labelled:
+    """A line holds the label and then the values. Trailing NaN is padding."""
+    separator = find_separator(path, settings)
+    head = first_lines(read_lines(path, separator, settings.encoding))
+    shown = marks_shown(cell.strip() for _, row in head for cell in row)
+    decimal = MARKS[settings.decimal] or ("," if shown == {","} else ".")
+    start = _first_series(head)[0]
+    rows, labels, lines = [], [], []
+    for line, row in read_lines(path, separator, settings.encoding):
+        title = line < start and not (row and is_figure(row[0]))
+        if not title and any(map(cell_text, row)) and row != ["```"]:
+            if len(row) < 2:
+                raise UserError(f"{path.name} has {row[0][:40]!r} and no values on line {line}.")
+            rows.append(_values(row[1:], decimal, path, line)[None])
+            labels.append(row[0])
+            lines.append(line)
+    labelled = _labelled(path, rows, labels, lines)
+    if head[0][0] < lines[0]:
+        labelled.labels.notes.append(f"Left out the text above line {lines[0]} of {path.name}.")
+    return labelled
+
+
+def read_ts(path: Path, settings: DataSettings) -> tuple[Labelled, bool]:
+    """The series of a .ts file, and whether it declares its labels to be classes."""
+    tags: dict[str, list[str]] = {}
+    rows, labels, lines = [], [], []
+    with open_text(path, settings.encoding) as file:
+        for line, text in enumerate(map(str.strip, file), 1):
+            if not text or text.startswith(("#", "%", "```")):
+                continue
+            if "data" not in tags:
+                if not text.startswith("@"):
+                    raise UserError(f"{path.name} has {text[:40]!r} on line {line}, before @data.")
+                tag, *words = cell_text(text).casefold().split()
+                tags[tag[1:]] = words
+                continue
+            true = {tag for tag, words in tags.items() if words[:1] == ["true"]}
+            if "timestamps" in true:
+                # Each value is written (time,value), and a time may hold colons of its own.
+                text = re.sub(r"\([^(),]*,([^(),]*)\)", r"\1", text)
+            parts = text.split(":")
+            if true & {"classlabel", "targetlabel"}:
+                labels.append(cell_text(parts.pop()))
+                declared = tags["classlabel"][1:] if "classlabel" in true else []
+                if not parts or (declared and labels[-1].casefold() not in [*declared, "?"]):
+                    raise UserError(
+                        f"Line {line} of {path.name} ends in {labels[-1][-40:]!r}, not in a colon "
+                        f"and {f'one of the labels {listed(declared)}' if declared else 'a label'}."
+                    )
+            channels = [_values(part.split(","), ".", path, line) for part in parts]
+            rows.append(np.full((len(channels), max(map(len, channels))), np.nan))
+            for padded, channel in zip(rows[-1], channels, strict=True):
+                padded[: len(channel)] = channel
+            if len(channels) != len(rows[0]):
+                raise UserError(
+                    f"{path.name} has {counted(len(channels), 'channel')} on line {line}, "
+                    f"but {len(rows[0])} in its first series."
+                )
+            lines.append(line)
+    labelled = _labelled(path, rows, labels, lines)
+    if tags.get("timestamps") == ["true"]:
+        labelled.labels.notes.append("Values are taken in the order written; times are not used.")
+    return labelled, tags.get("classlabel", [])[:1] == ["true"]
+
+
+def read_npz(path: Path, target: str) -> list[Labelled]:
+    """`X` with any `y` and `lengths`; or two such sets, whose names end in `_train` and `_test`."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > 8 * MAX_CELLS:
+                raise UserError(f"{path.name} unpacks to over {8 * MAX_CELLS:,} bytes. Use a part.")
+        with np.load(path, allow_pickle=False) as arrays:
+            ends = ("_train", "_test") if "x_train" in map(str.casefold, arrays.files) else ("",)
+            found = [_npz_part(path, arrays, target, end) for end in ends]
+            if found[0] is None:
+                raise UserError(
+                    f"{path.name} has the arrays {listed(arrays.files, 20)}. Save the series as X, "
+                    "(rows, length) or (rows, channels, length), and their targets as y."
+                )
+            return [part for part in found if part is not None]
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+        raise UserError(
+            f"Cannot read {path.name}: {error}. Save plain arrays with numpy.savez, "
+            "padding unequal lengths with NaN."
+        ) from None
+
+
+def _npz_part(path: Path, arrays: np.lib.npyio.NpzFile, target: str, end: str) -> Labelled | None:
+    keys = {key.casefold(): key for key in arrays.files}
+
+    def find(*names: str) -> np.ndarray | None:
+        return next((arrays[keys[name + end]] for name in names if name + end in keys), None)
+
+    values, lengths = find(*_VALUE_KEYS), find("lengths", "length")
+    labels = find(*([target.casefold().removesuffix("_train")] if target else _LABEL_KEYS))
+    if values is None:
+        return None
+    if target and labels is None:
+        raise UserError(f"{path.name} has no array {target!r}, only {listed(arrays.files, 20)}.")
+    if values.ndim not in (2, 3) or values.dtype.kind not in "biuf" or not values.size:
+        raise UserError(
+            f"The series in {path.name} are {values.dtype} of shape {values.shape}; they must be "
+            "numbers of shape (rows, length) or (rows, channels, length)."
+        )
+    for what, array in (("targets", labels), ("lengths", lengths)):
+        if array is not None and array.shape not in ((len(values),), (len(values), 1)):
+            raise UserError(
+                f"{path.name} has {len(values):,} series, but {what} of shape {array.shape}."
+            )
+    rows = list(values.reshape(len(values), -1, values.shape[-1]))
+    if lengths is not None:
+        if (
+            lengths.dtype.kind not in "iuf"
+            or not ((lengths >= 0) & (lengths <= values.shape[-1])).all()
+        ):
+            raise UserError(f"The lengths in {path.name} must lie from 0 to {values.shape[-1]}.")
+        rows = [row[:, : int(length)] for row, length in zip(rows, lengths.ravel(), strict=True)]
+    columns = {}
+    if labels is not None:
+        columns[target or "y"] = labels.ravel().astype(
+            str if labels.dtype.kind == "S" else labels.dtype
+        )
+    table = Table(path.name, columns, np.arange(1, len(rows) + 1))
+    if values.ndim == 3 and values.shape[1] > values.shape[2]:
+        table.notes.append(
+            f"Warning: read as {values.shape[1]} channels of {values.shape[2]} steps. If it is the "
+            "other way round, save X.transpose(0, 2, 1)."
+        )
+    return Labelled(rows, table)

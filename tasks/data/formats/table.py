@@ -1,0 +1,138 @@
+"""A table as a file holds it, before its cells are given any meaning."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+import numpy as np
+
+from evogrove.engine.errors import UserError
+from evogrove.engine.forest.runtime.encoding import cell_text, loose_text
+from evogrove.engine.text.wording import counted
+
+POINT_IF_SEEN = "?"
+MAX_COLUMNS = 50_000
+MAX_CELLS = 1_000_000_000
+_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean):?")
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    """The file's name, for messages."""
+    columns: dict[str, np.ndarray]
+    """Numbers, booleans, datetime64, or objects where there is text."""
+    places: np.ndarray
+    """Where each row is in the source, counted in `place_word`s."""
+    place_word: str = "row"
+    decimal: str = "."
+    """The decimal mark to assume where a column's own text leaves it open. Empty if unknown;
+    `POINT_IF_SEEN` if 1.234 is a fraction while 1,234 stays open."""
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def where(self, row: int | np.integer) -> str:
+        return f"{self.place_word} {self.places[row]} of {self.source}"
+
+    def find(self, name: str) -> str | None:
+        """The column called `name`, or the only one that differs from it in case or spacing."""
+        if cell_text(name) in self.columns:
+            return cell_text(name)
+        alike = [column for column in self.columns if loose_text(column) == loose_text(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, name: str, role: str) -> str:
+        """As `find`, but a name that is not there is an error that lists the nearest."""
+        if (found := self.find(name)) is not None:
+            return found
+        spelt = {loose_text(column): column for column in self.columns}
+        near = [spelt[key] for key in get_close_matches(loose_text(name), spelt, 3, 0.5)]
+        hint = f" The nearest: {listed(near)}." if near else ""
+        raise UserError(
+            f"{self.source} has no column {name[:80]!r} ({role}).{hint} {self.describe_columns()}"
+        )
+
+    def describe_columns(self) -> str:
+        text = f"Its columns are {listed(self.columns, 30)}."
+        if any(re.fullmatch(r"-?[\d.]+", name) for name in self.columns):
+            return f"{text} If that is a row of data, set `header_row: 0`."
+        if len(self.columns) == 1:
+            return f"{text} If that is several, set `separator` or `header_row`."
+        return text
+
+    def without(self, unwanted: np.ndarray, why: str = "") -> "Table":
+        """Leave out the rows marked True. With a reason, a note says which they were."""
+        if not unwanted.any():
+            return self
+        notes = list(self.notes)
+        if why:
+            notes.append(
+                f"Left out {counted(int(unwanted.sum()), 'row')} {why} "
+                f"(first at {self.where(unwanted.argmax())})."
+            )
+        # A column at a time, in place, so that a large table is never held twice.
+        for name, cells in self.columns.items():
+            self.columns[name] = cells[~unwanted]
+        return replace(self, places=self.places[~unwanted], notes=notes)
+
+
+def listed(values: Iterable[object], most: int = 5) -> str:
+    items = list(values)
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(repr(cell_text(item)[:60]) for item in items[:most]) + more
+
+
+def check_size(source: str, rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise UserError(
+            f"{source} has {columns:,} columns and at least {rows:,} rows; the limits are "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Use a part of it."
+        )
+
+
+def unique_names(header: Sequence[object], notes: list[str]) -> list[str]:
+    """Name blank and repeated headers as pandas does, so that its frames match by name."""
+    texts = [cell_text(cell) or f"Unnamed: {place}" for place, cell in enumerate(header)]
+    taken, repeats, names = set(texts), dict.fromkeys(texts, 0), []
+    for text in texts:
+        name = text
+        while repeats[text] and name in taken:
+            name = f"{text}.{repeats[text]}"
+            repeats[text] += name in taken
+        repeats[text] += 1
+        taken.add(name)
+        names.append(name)
+    if renamed := [name for name, text in zip(names, texts, strict=True) if name != text]:
+        notes.append(f"Columns that repeat an earlier name are called {listed(renamed)}.")
+    return names
+
+
+def shared_cells(cells: Iterable[object]) -> np.ndarray:
+    """An object array in which equal cells are one object, at 8 bytes for each repeat."""
+    seen: dict[object, object] = {}
+    return np.array([seen.setdefault(cell, cell) for cell in cells], dtype=object)
+
+
+def _blank(cells: np.ndarray) -> np.ndarray:
+    if cells.dtype.kind == "f":
+        return np.isnan(cells)
+    return np.array([not cell_text(cell) for cell in cells], dtype=bool)
+
+
+def tidy(table: Table) -> Table:
+    """Take away what a spreadsheet leaves around its data: unnamed empty columns, and totals."""
+    for name, cells in list(table.columns.items()):
+        if name.startswith("Unnamed: ") and _blank(cells[:100]).all() and _blank(cells).all():
+            del table.columns[name]
+    if len(table) < 3:
+        return table
+    last = [(cells, cell_text(cells[-1])) for cells in table.columns.values()]
+    last = [(cells, text) for cells, text in last if text not in ("", "nan")]
+    if len(last) > 1 and _TOTAL.fullmatch(last[0][1].casefold()):
+        figures = all(re.search(r"\d", text) for _, text in last[1:])
+        if figures and np.count_nonzero(last[0][0] == last[0][0][-1]) == 1:
+            return table.without(np.arange(len(table)) == len(table) - 1, "of totals")
+    return table

@@ -1,0 +1,306 @@
+"""What a column holds, judged from its cells: numbers, booleans, dates, categories or ids."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from decimal import Decimal
+from functools import partial
+from itertools import islice
+from typing import Any, NoReturn
+
+import numpy as np
+
+from evogrove.engine.errors import UserError
+from evogrove.engine.forest.dataset.schema import Column
+from evogrove.engine.forest.runtime.encoding import (
+    EXACT_INTEGERS,
+    MISSING_WORDS,
+    NO_VALUE_WORDS,
+    TRUTH_WORDS,
+    cell_text,
+    column_values,
+    loose_text,
+    parse_days,
+    parse_number,
+)
+from evogrove.engine.text.wording import counted
+from evogrove.tasks.data.formats.table import POINT_IF_SEEN, Table, listed
+from evogrove.tasks.data.inference.spellings import count_cells, merge_spellings, natural_order
+from evogrove.tasks.data.settings import MARKS, DataSettings
+
+SAMPLE = 300
+STRAY_SHARE = 0.1
+"""Up to this share of other text among numbers or dates looks like a slip, not like categories."""
+DISTINCT_SHARE = 0.9
+MAX_LEVELS = 20_000
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^index$|^Unnamed: 0$)|[a-z]I[dD]$")
+_UNIT = re.compile(
+    r"[-+−(]?([$€£¥₹]|[A-Z]{1,2}\$|[A-Z]{3} )?[-+−\d.,'’ ]*\d ?([^\d\s.,)-]{1,8}\d?)?\)?"
+)
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_DAYS = (
+    *(f"%d{mark}%m{mark}{year}" for mark in "/-." for year in ("%Y", "%y")),
+    *(f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y-%m", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%b %Y", "%B %Y"),
+)
+_DATE_FORMATS = ("", *(day + clock for day in _DAYS for clock in _CLOCKS))
+_DATE_SHAPE = re.compile(r"\d{1,4}[-/. ]\w{1,9}([-/. ]\d{2,4}|$)|\d{4}[-/.]\d|[A-Za-z]{3,9} \d")
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
+def _parses(parse: Callable[[str], float], texts: Iterable[str]) -> dict[str, float]:
+    values = {}
+    for text in texts:
+        try:
+            values[text] = parse(text)
+        except ValueError:
+            continue
+    return values
+
+
+class ColumnReader:
+    """Judges the columns of one table, and adds what it decides to the table's notes."""
+
+    def __init__(self, table: Table, settings: DataSettings, *, strict: bool = True) -> None:
+        """Unless `strict`, text that is open to doubt becomes a category and is never refused."""
+        self.table, self.settings, self.strict = table, settings, strict
+        self.notes = table.notes
+        self.missing = tuple(map(cell_text, settings.missing))
+        self.categories = {table.find(name) for name in settings.categories}
+        self.numbers = {table.find(name) for name in settings.numbers}
+
+    def judge(self, name: str) -> Column:
+        """The column's kind and how it is written, without its offset."""
+        cells = self.table.columns[name]
+        named_id = is_id_name(name) and name not in self.numbers
+        if name in self.categories:
+            return self.category(name, count_cells(cells), {"", "nan", "<na>"})
+        if cells.dtype.kind in "bM":
+            return Column(name=name, kind="boolean" if cells.dtype.kind == "b" else "date")
+        if cells.dtype.kind in "iufm":
+            finite = (
+                cells[np.isfinite(cells)] if named_id and cells.dtype.kind != "m" else cells[:0]
+            )
+            if len(finite) and (finite % 1 == 0).all():
+                if len(np.unique(finite)) > min(DISTINCT_SHARE * len(finite), MAX_LEVELS):
+                    return Column(name=name, kind="id", missing=self.missing)
+                return self.category(name, count_cells(cells))
+            return Column(name=name, kind="number", missing=self.missing)
+        counts = count_cells(cells)
+        words = set(map(loose_text, islice(self._valued(counts, MISSING_WORDS), 20)))
+        if words and words <= TRUTH_WORDS.keys() - {"0", "1"} and name not in self.numbers:
+            both = len({TRUTH_WORDS[word] for word in words}) == 2
+            if len(words) <= 2 and (both or min(map(len, words)) > 1):
+                return Column(name=name, kind="boolean", missing=self.missing)
+        column = self.as_date(name, counts)
+        if column is None and not (named_id and all(map(str.isdigit, self._valued(counts)))):
+            column = self.as_number(name, counts)
+        if column is not None:
+            return column
+        valued = self._valued(counts, MISSING_WORDS)
+        if len(valued) > max(
+            min(DISTINCT_SHARE * valued.total(), MAX_LEVELS), 0 if named_id else 20
+        ):
+            return Column(name=name, kind="id", missing=self.missing)
+        return self.category(name, counts)
+
+    def category(
+        self, name: str, counts: Counter[str], absent: Collection[str] = MISSING_WORDS
+    ) -> Column:
+        levels = merge_spellings(name, self._valued(counts, absent), self.notes)
+        ordered = tuple(sorted(set(levels.values()), key=lambda text: (natural_order(text), text)))
+        return Column(name=name, kind="category", levels=ordered, missing=self.missing)
+
+    def as_number(
+        self, name: str, counts: Counter[str], like: Column | None = None
+    ) -> Column | None:
+        """How the column's numbers are written, or None if it does not hold numbers.
+
+        `like` is the same column in the training data, which then settles what is open.
+        """
+        valued = self._valued(counts, also=like.missing if like else ())
+        # Numbers that a sheet or a frame already holds as such say nothing of decimal marks.
+        typed = {
+            cell_text(cell)
+            for cell in set(self.table.columns[name].tolist())
+            if isinstance(cell, int | float | Decimal | np.number)
+        } & valued.keys()
+        texts = [text for text in valued if text not in typed]
+        forced = name in self.numbers or like is not None
+        sample = list(islice(valued, SAMPLE))
+        if not (forced or sample):
+            return None
+        if not forced and all(map(str.isdigit, sample)) and _are_codes(sample):
+            return None
+        unit = like.unit if like and like.unit else _shared_unit(texts[:SAMPLE], len(typed))
+        marks = MARKS[self.settings.decimal] or ".,"
+        parsers = {mark: partial(parse_number, decimal=mark, unit=unit) for mark in marks}
+        tried = max(len(_parses(parse, texts[:SAMPLE])) for parse in parsers.values())
+        if not forced and 2 * (tried + len(typed)) < len(texts[:SAMPLE]) + len(typed):
+            return None
+        mark, values = self._choose_mark(name, texts, parsers, like)
+        strays = [text for text in texts if text not in values]
+        missing = self.missing + (like.missing if like else ())
+        if strays and name in self.numbers:
+            missing += tuple(strays)
+            self.notes.append(f"Column {name!r}: read {listed(strays)} as missing.")
+        elif strays:
+            self._weigh_strays(name, "number", valued, strays, certain=like is not None)
+            return None
+        if unit or (mark == "," and self.settings.decimal == "auto"):
+            example = next(iter(values), "")
+            self.notes.append(f"Column {name!r}: read {example!r} as {values.get(example, 0):g}.")
+        return Column(name=name, kind="number", decimal=mark, unit=unit, missing=missing)
+
+    def as_date(self, name: str, counts: Counter[str], like: Column | None = None) -> Column | None:
+        """As `as_number`, for dates."""
+        valued = self._valued(counts, also=like.missing if like else ())
+        sample = list(islice(valued, 20))
+        if like is None and (name in self.numbers or not sample):
+            return None
+        if like is None and 2 * sum(bool(_DATE_SHAPE.match(text)) for text in sample) < len(sample):
+            return None
+        day_first = self.settings.day_first
+        barred = () if day_first is None else ("%m",) if day_first else ("%d/%m", "%d-%m")
+        formats = [f for f in _DATE_FORMATS if not f.startswith(barred)]
+        hits = {f: len(_parses(partial(parse_days, date_format=f), sample)) for f in formats}
+        best = [f for f in formats if hits[f] == max(hits.values())]
+        if like is None and 2 * hits[best[0]] <= len(sample):
+            return None
+        readings = {
+            f: _parses(partial(parse_days, date_format=f), valued)
+            for f in (best if best[0] else [""])
+        }
+        most = max(map(len, readings.values()))
+        chosen, *rivals = [f for f, days in readings.items() if len(days) == most]
+        if strays := [text for text in valued if text not in readings[chosen]]:
+            self._weigh_strays(name, "date", valued, strays, certain=like is not None)
+            return None
+        if like and like.date_format in rivals:
+            chosen = like.date_format
+        elif rivals and not (like and like.date_format == chosen):
+            days, other = readings[chosen], readings[rivals[0]]
+            if (
+                open_ := next((text for text in days if days[text] != other[text]), None)
+            ) is not None:
+                if not self.strict:
+                    return None
+                self._refuse(
+                    name, open_, "day first or month first. Set `day_first: true` or `false`"
+                )
+        missing = self.missing + (like.missing if like else ())
+        return Column(name=name, kind="date", date_format=chosen, missing=missing)
+
+    def values_like(self, column: Column, name: str) -> np.ndarray:
+        """Column `name` in a form that `encode` reads as `column`, however this file writes it."""
+        cells = self.table.columns[name]
+        if column.kind not in ("number", "date"):
+            return cells
+        if cells.dtype.kind in ("M" if column.kind == "date" else "biufm"):
+            return cells
+        judge = self.as_date if column.kind == "date" else self.as_number
+        own = judge(name, count_cells(cells), column)
+        assert own is not None
+        values = column_values(own.model_dump(), cells)
+        if column.kind == "number":
+            return values
+        return np.datetime64(0, "us") + np.rint(values * 86400e6) * np.timedelta64(1, "us")
+
+    def _valued(
+        self, counts: Counter[str], absent: Collection[str] = NO_VALUE_WORDS, also: tuple = ()
+    ) -> Counter[str]:
+        skip = {*self.missing, *also}
+        return Counter(
+            {t: n for t, n in counts.items() if t.casefold() not in absent and t not in skip}
+        )
+
+    def _choose_mark(
+        self, name: str, texts: list[str], parsers: dict[str, Any], like: Column | None
+    ) -> tuple[Any, dict[str, float]]:
+        readings = {mark: _parses(parse, texts) for mark, parse in parsers.items()}
+        most = max(map(len, readings.values()))
+        marks = [mark for mark, values in readings.items() if len(values) == most]
+        point, comma = readings[marks[0]], readings[marks[-1]]
+        open_ = next((text for text in point if point[text] != comma.get(text)), None)
+        if open_ is None:
+            return marks[0], point
+        mark = self.table.decimal
+        if mark not in (".", ",") and like:
+            mark = like.decimal
+        elif mark == POINT_IF_SEEN and "," not in open_:
+            mark = "."
+        if mark not in readings:
+            self._refuse(name, open_, "thousands or a fraction. Set `decimal: point` or `comma`")
+        return mark, readings[mark]
+
+    def _weigh_strays(
+        self, name: str, kind: str, valued: Counter[str], strays: list[str], *, certain: bool
+    ) -> None:
+        """Refuse text that seems a slip among numbers or dates, or note that they are text."""
+        count = sum(valued[text] for text in strays)
+        slip = count <= max(1, STRAY_SHARE * valued.total()) and len(valued) - len(strays) > 10
+        if not certain and not (slip and self.strict and not is_id_name(name)):
+            self.notes.append(
+                f"Column {name!r} has {listed(strays, 3)} among {kind}s: read as text."
+            )
+            return
+        as_missing = (
+            f"`numbers: [{name}]`" if kind == "number" else f"`missing: [{strays[0][:40]}]`"
+        )
+        options = f", set {as_missing} to read them as missing, or `categories: [{name}]`"
+        raise UserError(
+            f"Column {name!r} holds {kind}s, but also {listed(strays)} ({counted(count, 'cell')}, "
+            f"first at {self._where(name, strays[0])}). Mend the cells{'' if certain else options}."
+        )
+
+    def _where(self, name: str, text: str) -> str:
+        cells = self.table.columns[name].tolist()
+        return self.table.where(next(n for n, cell in enumerate(cells) if cell_text(cell) == text))
+
+    def _refuse(self, name: str, text: str, doubt: str) -> NoReturn:
+        raise UserError(
+            f"In column {name!r}, {text!r} at {self._where(name, text)} may be {doubt}."
+        )
+
+
+def _are_codes(digits: list[str]) -> bool:
+    """Whole numbers too long to be measurements."""
+    return all(len(text) > 15 for text in digits) and len(set(map(len, digits))) <= 3
+
+
+def _shared_unit(texts: list[str], bare: int) -> str:
+    """The sign or unit beside every number. A currency may be left off some."""
+    found = [_UNIT.fullmatch(unicodedata.normalize("NFKC", text)) for text in texts]
+    units = {(match[1] or match[2] or "").strip() for match in found if match} | {*[""][:bare]}
+    if units - {""} <= set("$€£¥₹"):
+        units.discard("")
+    return units.pop() if len(units) == 1 else ""
+
+
+def with_offset(column: Column, values: np.ndarray, notes: list[str]) -> Column:
+    """Shift dates, and numbers whose differences float32 would lose, to start near zero."""
+    if column.kind not in ("number", "date") or np.isnan(values).all():
+        return column
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    if column.kind == "date":
+        # The first of January 1970 was a Thursday.
+        monday = math.floor(low) - (math.floor(low) + 3) % 7
+        day = np.datetime64(monday, "D")
+        notes.append(
+            f"Column {column.name!r} is in days since Monday {day}: "
+            "`% 7` gives the weekday and `% 1` the time of day."
+        )
+        return column.model_copy(update={"offset": float(monday)})
+    size = max(abs(low), abs(high))
+    coarse = size > EXACT_INTEGERS or size / EXACT_INTEGERS > (high - low) / 1000
+    if not (coarse and 0 < 8 * (high - low) < size):
+        return column
+    offset = float(math.floor(low))
+    notes.append(f"Column {column.name!r} has {offset:,.0f} taken off, to fit float32.")
+    return column.model_copy(update={"offset": offset})
