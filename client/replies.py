@@ -1,9 +1,10 @@
 """Reads a proposal out of whatever a model wrote."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from evogrove.client.errors import Unusable
+from evogrove.engine.text.fences import split_blocks
 
 MAX_CONCEPTS = 12
 MAX_SUMMARY = 500  # characters
@@ -12,7 +13,6 @@ _THOUGHT = "think|thinking|thought|reasoning|reflection"
 _THOUGHT_OPENS = re.compile(rf"\s*<({_THOUGHT})>", re.IGNORECASE)
 # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
 _THOUGHT_CLOSES = re.compile(rf"</(?:{_THOUGHT})>[ \t]*$", re.IGNORECASE | re.MULTILINE)
-_FENCE = re.compile(r"( *+)(`{3,}+|~{3,}+)([^`]*+)")
 _EDIT = re.compile(r"\s*+<{4,}+\s*+SEARCH\s*+", re.IGNORECASE)
 _BARE = re.compile(r"(?:add|remove|globals):|import \w|from [\w.]++ import |def \w|#include")
 _LABEL = re.compile(r"[\s#*_>-]*+(summary|concepts)[\s*_]*+(?::[\s*_]*+(.*)|$)", re.IGNORECASE)
@@ -27,20 +27,6 @@ class Proposed:
     is_edits: bool
     concepts: list[str]
     summary: str
-
-
-@dataclass
-class _Block:
-    indent: int
-    fence: str
-    language: str
-    lines: list[str] = field(default_factory=list)
-    closed: bool = False
-
-    @property
-    def text(self) -> str:
-        margin = " " * self.indent
-        return "".join(f"{line.removeprefix(margin)}\n" for line in self.lines)
 
 
 def without_thoughts(reply: str) -> str:
@@ -60,7 +46,7 @@ def read_reply(reply: str) -> Proposed:
     text = without_thoughts(reply)
     if not text.strip():
         raise Unusable("The reply was empty.")
-    prose, blocks = _split(text.split("\n"))
+    prose, blocks = split_blocks(text.split("\n"))
     summary, concepts = _labels(prose)
     if any(map(_EDIT.fullmatch, text.split("\n"))):
         # The server finds the edits among the prose and the fences.
@@ -78,27 +64,6 @@ def read_reply(reply: str) -> Proposed:
     if _BARE.match(text):
         return Proposed(f"{text}\n", False, [], "")
     raise Unusable("It has no fenced code block.")
-
-
-def _split(lines: list[str]) -> tuple[list[str], list[_Block]]:
-    prose: list[str] = []
-    blocks: list[_Block] = []
-    for line in lines:
-        fence = _FENCE.fullmatch(line)
-        if blocks and not (block := blocks[-1]).closed:
-            block.closed = bool(
-                fence
-                and fence[2].startswith(block.fence)
-                and not fence[3].strip()
-                and len(fence[1]) < block.indent + 4
-            )
-            if not block.closed:
-                block.lines.append(line)
-        elif fence:
-            blocks.append(_Block(len(fence[1]), fence[2], fence[3].strip().lower()))
-        else:
-            prose.append(line)
-    return prose, blocks
 
 
 def _labels(prose: list[str]) -> tuple[str, list[str]]:

@@ -1,19 +1,20 @@
 """The one YAML loader, for text that comes from people and agents."""
 
 import re
+import textwrap
 from collections.abc import Hashable
 from typing import Any
 
 import yaml
 
 from evogrove.engine.errors import UserError
+from evogrove.engine.text.fences import fenced_body
 
 MAX_CHARACTERS = 500_000
 MAX_DEPTH = 32
 MAX_VALUES = 50_000  # keys, scalars, lists and mappings together
 MAX_DIGITS = 1000  # Python refuses to print a much longer integer
 
-_FENCED = re.compile(r"\s*```\w*[ \t]*\r?(\n.*\n)```\s*", re.DOTALL)
 _LAYOUT = re.compile(r"""(?m)^[ \xa0]*(?:-[ \xa0]+)*(?:[\w@"'-]+:[ \xa0]+)?""")
 
 
@@ -93,11 +94,11 @@ _Loader.add_implicit_resolver(
 
 
 def _as_typed(text: str) -> str:
-    """Without the fence of a chat, or the no-break spaces of a web page in its layout."""
+    """Remove what pasting adds: a code fence, a margin, and no-break spaces in the layout."""
     text = text.removeprefix("\ufeff")
-    if fenced := _FENCED.fullmatch(text):
-        text = fenced[1]
-    return _LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text)
+    if (body := fenced_body(text)) is not None:
+        text = f"\n{body}"  # the fence still counts as a line in error messages
+    return textwrap.dedent(_LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text))
 
 
 def check_length(text: str, what: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from rapidfuzz import fuzz, process
 
 from evogrove.engine.errors import UserError
+from evogrove.engine.text.fences import fenced_body, without_fence
 
 _FORMAT = (
     "Write each edit as:\n"
@@ -18,7 +19,6 @@ _MARKERS = (
     re.compile(r"\s*={4,}\s*"),
     re.compile(r"\s*>{4,}\s*REPLACE\s*", re.IGNORECASE),
 )
-_FENCED = re.compile(r"```[\w +#-]*\n(.*\n)```", re.DOTALL)
 _MAX_BLOCKS = 200
 _MAX_SHOWN_LINES = 20
 
@@ -46,7 +46,7 @@ def apply_edits(source: str, edits: str) -> str:
 def clean_program(code: str) -> str:
     """Undo what editors and chat models put around a program."""
     code = _normalised(code)
-    return fenced[1] if (fenced := _FENCED.fullmatch(code.strip())) else code
+    return fenced_body(code) or code
 
 
 def _normalised(text: str) -> str:
@@ -71,17 +71,12 @@ def _blocks(edits: str) -> Iterator[tuple[list[str], list[str]]]:
                     f"The block that ends at line {number} of the edits needs exactly one "
                     f"======= line. {_FORMAT}"
                 )
-            yield _unfenced(body[: cuts[0]]), _unfenced(body[cuts[0] + 1 :])
+            yield without_fence(body[: cuts[0]]), without_fence(body[cuts[0] + 1 :])
             body = None
         elif body is not None:
             body.append(line)
     if body is not None:
         raise UserError(f"The last block has no >>>>>>> REPLACE line. {_FORMAT}")
-
-
-def _unfenced(lines: list[str]) -> list[str]:
-    fenced = len(lines) > 1 and lines[0].startswith("```") and lines[-1].rstrip() == "```"
-    return lines[1:-1] if fenced else lines
 
 
 def _apply(text: str, search: list[str], replace: list[str], label: str) -> str:

@@ -19,6 +19,18 @@ def test_text_pasted_from_a_chat_reads_as_clean_text():
     assert load_yaml(pasted, "options") == {"rate": 0.001, "drop": ["a\xa0b"]}
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "    ```yaml\n    n: 3\n\t\n    drop: [id]\n    ```\n",
+        "```\r\nn: 3\r\ndrop: [id]```",
+        "\tn: 3\n\tdrop: [id]",
+    ],
+)
+def test_a_fence_and_a_margin_are_ignored(text: str) -> None:
+    assert load_yaml(text, "options") == {"n": 3, "drop": ["id"]}
+
+
 def test_json_escapes_of_one_character_are_joined():
     assert load_yaml(json.dumps({"target": "🌲"}), "options") == {"target": "🌲"}
 
