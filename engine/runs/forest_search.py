@@ -62,6 +62,9 @@ def credit(verdict: Verdict, before: float) -> float | None:
 class ForestSearch(Search):
     """A step's `detail` holds its Verdict, and its `state` the island's IslandState after it."""
 
+    guide_has_scores = False
+    interim_caveat = ", fitted without the holdout, which only finishing the run scores"
+
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.settings = run.settings(ForestSettings)
@@ -290,6 +293,9 @@ class ForestSearch(Search):
         found = Findings(self.about, self.seed_score, state, fitted, tuple(self.start_notes))
         detail = await anyio.to_thread.run_sync(write_result, self.run, found, holdout, earlier)
         return StoredOutcome(status="done", score=self.run.best_score, detail=detail)
+
+    async def write_interim(self, machines: Machines, folder: Path) -> list[str]:
+        return await self.write_best(machines, folder)
 
     async def write_best(self, machines: Machines, folder: Path) -> list[str]:
         """Write the best graph so far, fitted to the search's rows. The holdout stays sealed."""

@@ -21,7 +21,7 @@ async def find_record(store: Store, run_id: str) -> RunRecord:
     return record
 
 
-async def open_run(store: Store, run_id: str) -> Run:
+async def open_run(store: Store, run_id: str) -> Run[Search]:
     """Rebuild a stored run in memory. This writes nothing and needs no sandbox."""
     record = await find_record(store, run_id)
     run = Run(store, record, KINDS[record.kind])

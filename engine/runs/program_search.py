@@ -12,9 +12,11 @@ import numpy as np
 
 from evogrove.engine.concepts import SelectionSettings
 from evogrove.engine.errors import UserError
+from evogrove.engine.machines import Machines
 from evogrove.engine.programs.settings import ProgramSettings
 from evogrove.engine.programs.source.edits import apply_edits, clean_program
 from evogrove.engine.programs.task.definition import ProgramTask
+from evogrove.engine.programs.task.folder_layout import scorer_in
 from evogrove.engine.runs.program_history import Change, Changes, describe_difference
 from evogrove.engine.runs.run import SEED, Run, submission_id
 from evogrove.engine.runs.search import Compute, Search
@@ -70,6 +72,14 @@ class ProgramSearch(Search):
     @cached_property
     def task(self) -> ProgramTask:
         return ProgramTask.read(self.run.folder / "task")
+
+    @property
+    def best_known(self) -> float | None:
+        return self.task.best_known
+
+    def scoring_terms(self) -> dict[str, object]:
+        scorer = (self.task.folder / scorer_in(self.task.folder)).read_bytes()
+        return {"parameters": self.task.parameters, "scorer": scorer}
 
     async def propose(
         self, parent_id: str, code: str, edits: str, concepts: Sequence[str], summary: str
@@ -154,6 +164,9 @@ class ProgramSearch(Search):
     async def finish(self, compute: Compute) -> StoredOutcome:
         files = await self.write_best(self.run.folder / "result")
         return StoredOutcome(status="done", score=self.run.best_score, detail={"files": files})
+
+    async def write_interim(self, machines: Machines, folder: Path) -> list[str]:
+        return await self.write_best(folder)
 
     async def write_best(self, folder: Path) -> list[str]:
         """Write the best program so far, with a summary, and give the files' paths."""

@@ -1,15 +1,15 @@
 """One run, as one server sees it: its memory follows the log in the store."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Generic, Protocol, TypeVar
 
 import anyio
 import numpy as np
 
 from evogrove.engine.concepts import Guide, SelectionSettings
 from evogrove.engine.errors import UserError
-from evogrove.engine.runs.search import Search
 from evogrove.engine.store import Draw, Move, Proposal, RunRecord, Settled, Store, Submission
 from evogrove.engine.store.queries import Transaction
 from evogrove.engine.text.options import Settings, pick_settings
@@ -30,10 +30,26 @@ def parse_id(text: str, prefix: str) -> int | None:
     return int(match[1]) if match else None
 
 
-class Run:
-    """All scores here are higher-is-better; `record.shown` gives the task's own sign."""
+class _Searching(Protocol):
+    """The methods of `Search` that a run calls."""
 
-    def __init__(self, store: Store, record: RunRecord, kind: type[Search]) -> None:
+    def absorb(self, submission: Settled) -> None: ...
+
+    def beats(self, score: float, best: float) -> bool: ...
+
+    def draw(self, rng: np.random.Generator, island: int) -> Draw: ...
+
+
+SearchT = TypeVar("SearchT", bound=_Searching, covariant=True)
+
+
+class Run(Generic[SearchT]):
+    """A run whose `search` is of one kind, as in `Run[ForestSearch]`.
+
+    A higher score is always better here, and `record.shown` restores the task's own sign.
+    """
+
+    def __init__(self, store: Store, record: RunRecord, kind: Callable[["Run"], SearchT]) -> None:
         self.store = store
         self.record = record  # as it was when the run was opened
         self.id = record.id
@@ -41,6 +57,7 @@ class Run:
         self.guide = Guide(self.settings(SelectionSettings), record.islands)
         self.steps = 0
         self.bests: dict[int, float] = {}  # the submissions that were the best in their time
+        self.seed_score: float | None = None  # None until the seed has a score
         self.started = False
         self.finished = False
         self._draws = 0
@@ -79,6 +96,8 @@ class Run:
         if role == "step" or (role == "seed" and not outcome.error):
             self.started = True
             self.steps += role == "step"
+            if role == "seed":
+                self.seed_score = outcome.score
             best = self.best_score
             if (
                 outcome.kept

@@ -1,27 +1,25 @@
-"""What each kind of run provides."""
+"""The interface that each kind of run implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 
 from evogrove.engine.machines import Machines, Programs
+from evogrove.engine.runs.run import Run
 from evogrove.engine.sandbox import Sandbox
 from evogrove.engine.store import Draw, Proposal, Settled, StoredOutcome, Submission
-
-if TYPE_CHECKING:
-    from evogrove.engine.runs.run import Run
 
 
 @dataclass(frozen=True)
 class Compute:
-    """Where one server evaluates, for all of its runs."""
+    """The places where one server evaluates, for all of its runs."""
 
     sandbox: Sandbox  # always on the server's own machine
     machines: Machines
-    submit: Callable[["Run", Proposal], Awaitable[tuple[int, bool]]]  # `Workspace.submit`, for jobs
+    submit: Callable[[Run, Proposal], Awaitable[tuple[int, bool]]]  # `Workspace.submit`, for jobs
 
     @property
     def programs(self) -> Programs:
@@ -36,28 +34,46 @@ class Search(ABC):
     on another server; a UserError from either becomes the outcome's `error`.
     """
 
-    def __init__(self, run: "Run") -> None:
+    guide_has_scores = True
+    """The run's guide holds each step's score, and not only the gain that the step made."""
+    interim_caveat = ""
+    """A clause that tells the user how `write_interim` differs from the final result."""
+
+    def __init__(self, run: Run) -> None:
         self.run = run
+
+    @property
+    def best_known(self) -> float | None:
+        """The best score that anyone has reached on the task, in the task's own sign."""
+        return None
+
+    def scoring_terms(self) -> dict[str, object]:
+        """Return, by name, what else must be equal for two runs of a task to be compared."""
+        return {"data": self.run.record.setup.holdout}
 
     @abstractmethod
     async def evaluate(self, submission: Submission, compute: Compute) -> StoredOutcome:
-        """Judge the seed, a step or a job. All that is earlier in its lane has been absorbed."""
+        """Judge the seed, a step or a job. All earlier work in its lane has been absorbed."""
 
     @abstractmethod
     def absorb(self, submission: Settled) -> None:
         """Learn from the seed or a step, in the order of the log, and tell the run's guide."""
 
     def beats(self, score: float, best: float) -> bool:
-        """Whether a kept submission takes the lead."""
+        """Return whether a kept submission with this score takes the lead."""
         return score > best
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, island: int) -> Draw:
-        """Choose what to build on, changing nothing."""
+        """Choose what to build on, without changing any state."""
 
     @abstractmethod
     async def finish(self, compute: Compute) -> StoredOutcome:
         """Write the result, once nothing else is pending. Its `detail` is stored with the run."""
 
+    @abstractmethod
+    async def write_interim(self, machines: Machines, folder: Path) -> list[str]:
+        """Write the best result so far to `folder`, and return the paths. The run stays open."""
+
     async def rest(self) -> None:  # noqa: B027
-        """Close any workers: the run is finished or idle. It may be evaluated again later."""
+        """Close any workers, as the run is finished or idle. It may be evaluated again later."""

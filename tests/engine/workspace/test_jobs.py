@@ -67,6 +67,9 @@ def sums(monkeypatch):
                 status="done", detail={"totals": [total for total, _ in self.totals]}
             )
 
+        async def write_interim(self, machines, folder):
+            return []
+
         async def rest(self):
             self.gates["rested"].set()
 

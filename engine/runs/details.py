@@ -1,0 +1,137 @@
+"""Typed models of the `detail` dicts, whose contents depend on the kind of run.
+
+The store and `_meta["evogrove"]` hold each one as plain JSON. `ForestStep.of(submission.outcome)`
+reads one, and `stored()` gives the dict to write. A finished run's record keeps the detail of its
+finish, which `ForestResult.of_run(record)` reads.
+"""
+
+from typing import Any, Protocol, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from evogrove.engine.forest.graph.island_state import Verdict
+from evogrove.engine.programs.evaluation.verdict import Evaluation
+
+
+class _HasDetail(Protocol):
+    @property
+    def detail(self) -> dict[str, Any]: ...
+
+
+class _HasResult(Protocol):
+    @property
+    def result(self) -> dict[str, Any] | None: ...
+
+
+class Detail(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    @classmethod
+    def of(cls, holder: _HasDetail) -> Self:
+        """Read the `detail` of a setup, a proposal, an outcome or a tool's facts."""
+        return cls.model_validate(holder.detail)
+
+    def stored(self) -> dict[str, Any]:
+        """Return the dict to store, which has only the fields that were given."""
+        return self.model_dump(exclude_unset=True)
+
+
+class RunResult(Detail):
+    """The outcome of finishing a run of any kind. Scores have the task's own sign."""
+
+    holdout_score: float | None = None
+    holdout_interval: list[float] = []  # the ends of the 95% interval, if there is a score
+    files: list[str] = []
+
+    @classmethod
+    def of_run(cls, record: _HasResult) -> Self | None:
+        """Read the result from a run's record, or return None if the run is not finished."""
+        return None if record.result is None else cls.model_validate(record.result)
+
+
+class ProgramOrigin(Detail):
+    """The earlier run whose best program a run started from, and that program's concepts."""
+
+    run_id: str
+    concepts: tuple[str, ...]
+
+
+class ProgramSetup(Detail):
+    """What a program run's record keeps of its task."""
+
+    language: str = "python"
+    best_known: float | None = None
+    shared_process: bool = False  # the evaluator loads programs into its own process
+    start: ProgramOrigin | None = None
+
+
+class ProgramStep(Evaluation, Detail):
+    """The outcome of the initial program or of a submitted one, without its construction.
+
+    An outcome that has an `error` was never evaluated, and reads as the defaults.
+    """
+
+
+class ForestOrigin(Detail):
+    """The earlier run whose best graph a run started from."""
+
+    run_id: str
+    source: str  # the graph, as YAML
+    other_rows: bool  # the graph was chosen on rows that may be in this run's holdout
+
+
+class ForestSetup(Detail):
+    """What a forest run's record keeps of the request that started it."""
+
+    target: str = ""
+    framing: dict[str, Any] = {}  # the data options that say what to predict, not how to parse
+    start: ForestOrigin | None = None
+
+
+class ForestProposal(Detail):
+    """What is kept beside a submitted mutation."""
+
+    digest: str  # identifies the mutation, whatever its comments and layout
+    job: int | None  # the number of the auto_search job that proposed it
+
+
+class ForestStep(Detail):
+    """The outcome of the seed graph or of a mutation. An outcome with an `error` has none."""
+
+    verdict: Verdict
+    before: float  # the island's score before the step; higher is better
+    met: int  # the submission that made the graph to which the mutation was applied
+    nodes: int  # this count and the next two are of the graph after the step
+    alternatives: int
+    outputs: int
+    seconds: float
+
+
+class JobLimits(Detail):
+    """The proposal of an auto_search job. A limit of 0 means that there is none."""
+
+    steps: int
+    minutes: float
+
+
+class JobOutcome(Detail):
+    """The outcome of an auto_search job. An outcome with an `error` reads as the defaults."""
+
+    statuses: dict[str, int] = {}  # how many of its steps ended in each status
+    stopped: str = ""  # why it stopped before reaching a limit, if it did
+
+
+class TopFeature(Detail):
+    """One of the outputs that matter most to the final model."""
+
+    importance: float
+    source: str
+
+
+class ForestResult(RunResult):
+    """The outcome of finishing a forest run."""
+
+    holdout_opened_before: int  # how many earlier runs had scored the same holdout
+    headline: str
+    notes: list[str]
+    top_features: list[TopFeature]
