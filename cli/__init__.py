@@ -1,1 +1,5 @@
-"""The evogrove command."""
+"""This package is the `evogrove` command.
+
+`main` is the entry point, `commands` has a module for each subcommand, and the other modules hold
+what several subcommands share.
+"""

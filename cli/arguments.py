@@ -1,4 +1,4 @@
-"""The options that several commands take."""
+"""These options are shared by several commands."""
 
 from pathlib import Path
 
@@ -41,6 +41,6 @@ cluster_option = click.option(
 
 
 def first_given(*options: str) -> str | None:
-    """The first of the running command's `options` that was typed."""
+    """Return the first of `options` that the user typed on the command line, if any."""
     source = click.get_current_context().get_parameter_source
     return next((name for name in options if source(name) is ParameterSource.COMMANDLINE), None)

@@ -1,4 +1,4 @@
-"""Adding a server's entry to a client's JSON or TOML file, and losing nothing that is there."""
+"""This module adds the server to an MCP client's JSON or TOML file, and keeps the rest."""
 
 import shutil
 import tempfile
@@ -45,7 +45,7 @@ TOML = Format("TOML", lambda text: tomllib.loads(text.removeprefix(_BOM)), _put_
 
 
 def _changes(keys: list[str], old: Any, new: Any) -> Iterator[tuple[list[str], Any]]:
-    """The least that must be set for `old` to hold all of `new`."""
+    """Yield the fewest (key path, value) assignments that make `old` contain all of `new`."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in new.items():
             yield from _changes([*keys, key], old.get(key), value)
@@ -54,7 +54,7 @@ def _changes(keys: list[str], old: Any, new: Any) -> Iterator[tuple[list[str], A
 
 
 def merged(text: str, form: Format, section: str, entry: dict[str, Any]) -> str:
-    """The text with the entry in it. What the user added to an earlier entry stays."""
+    """Return `text` with the entry merged in, keeping what the user added to an earlier entry."""
     expected = form.loads(text)
     if not isinstance(expected, dict) or not isinstance(expected.get(section) or {}, dict):
         raise ValueError(f"it has no place for a table called {section}")
@@ -97,7 +97,7 @@ def write_entry(path: Path, form: Format, section: str, entry: dict[str, Any]) -
 
 
 def _replace(path: Path, content: bytes, like: Path) -> None:
-    """Write all or nothing, for no more readers than `like` has: these files hold keys."""
+    """Write a file atomically with the permissions of `like`, since these files hold API keys."""
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         draft.touch(0o600)

@@ -1,4 +1,4 @@
-"""The MCP clients: where each keeps its servers, and in what shape."""
+"""This module knows where each MCP client lists its servers, and in what format."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ def _home(windows: bool) -> Path:
 
 
 def _settings(windows: bool) -> Path:
-    """Where desktop programs keep their settings."""
+    """Return the folder in which desktop programs keep their settings."""
     if windows:
         return windows_folder("APPDATA")
     if sys.platform == "darwin":
@@ -24,8 +24,8 @@ def _settings(windows: bool) -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
 
 
-def _moved(variable: str, windows: bool) -> Path | None:
-    """The folder that a client is told to use. WSL's variables do not reach one on Windows."""
+def _override(variable: str, windows: bool) -> Path | None:
+    """Return the folder that a variable names. WSL's variables do not reach a Windows client."""
     named = os.environ.get(variable) if windows == (sys.platform == "win32") else None
     return Path(named) if named else None
 
@@ -41,11 +41,11 @@ def _claude_desktop(windows: bool) -> Path:
 
 
 def _claude_code(windows: bool) -> Path:
-    return (_moved("CLAUDE_CONFIG_DIR", windows) or _home(windows)) / ".claude.json"
+    return (_override("CLAUDE_CONFIG_DIR", windows) or _home(windows)) / ".claude.json"
 
 
 def _codex(windows: bool) -> Path:
-    return (_moved("CODEX_HOME", windows) or _home(windows) / ".codex") / "config.toml"
+    return (_override("CODEX_HOME", windows) or _home(windows) / ".codex") / "config.toml"
 
 
 def _bearer(reference: str) -> dict[str, Any]:
@@ -55,12 +55,12 @@ def _bearer(reference: str) -> dict[str, Any]:
 @dataclass(frozen=True)
 class McpClient:
     title: str
-    file: Callable[[bool], Path]  # the user's own, given whether the client runs on Windows
-    desktop: bool  # so it runs on Windows even for a user who works in WSL
+    file: Callable[[bool], Path]  # gives the user's file; its argument is true on Windows
+    desktop: bool  # a desktop program runs on Windows even if its user works in WSL
     section: str = "mcpServers"
     form: Format = JSON
-    stdio: dict[str, Any] = field(default_factory=dict)  # an entry's keys beside the command
-    http: dict[str, Any] | None = None  # and beside a url. The token stays in the environment.
+    stdio: dict[str, Any] = field(default_factory=dict)  # extra keys of an entry with a command
+    http: dict[str, Any] | None = None  # extra keys of one with a URL; they never hold the token
 
 
 CLIENTS = {

@@ -1,4 +1,4 @@
-"""Plain tables, which read the same on a terminal and in a pipe."""
+"""Plain-text tables read the same on a terminal and in a pipe."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""Shows an unattended run on standard error as it goes."""
+"""This module shows the progress of an unattended run on standard error."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ _ISLAND_ROWS = 16
 
 
 def printable(text: str) -> str:
-    """Text from data, models or providers must not steer the terminal."""
+    """Blank out control characters, so that text from outside cannot steer the terminal."""
     return "".join(each if each.isprintable() else " " for each in text)
 
 
@@ -27,7 +27,7 @@ def short_score(score: float | None) -> str:
     return "none" if score is None else f"{score:.7g}"
 
 
-def standing(progress: Progress) -> str:
+def status_line(progress: Progress) -> str:
     used = progress.used()
     parts = [
         f"{timedelta(seconds=round(60 * used['minutes']))}",
@@ -60,7 +60,7 @@ def view(progress: Progress) -> RenderableType:
     line = Table.grid(padding=(0, 1))
     line.add_row(
         ProgressBar(None if fraction is None else 1, fraction or 0, width=24),
-        Text(standing(progress)),
+        Text(status_line(progress)),
     )
     parts: list[RenderableType] = [line]
     if progress.plan.settings.model:
@@ -72,7 +72,7 @@ def view(progress: Progress) -> RenderableType:
 
 @contextmanager
 def showing(progress: Progress) -> Iterator[None]:
-    """A live view on a terminal; elsewhere a line now and then, and each new trouble."""
+    """Show a live view on a terminal. Elsewhere, log a status line now and then, and each error."""
     console = Console(stderr=True)
     if console.is_terminal:
         with Live(console=console, get_renderable=lambda: view(progress), redirect_stdout=False):
@@ -86,7 +86,7 @@ def showing(progress: Progress) -> Iterator[None]:
             if notice != (notice := progress.notice) and notice:
                 console.out(printable(notice), highlight=False)
             if (seconds := seconds + 1) % LOG_SECONDS == 0:
-                console.out(standing(progress), highlight=False)
+                console.out(status_line(progress), highlight=False)
 
     logger = Thread(target=log, daemon=True)
     logger.start()
@@ -95,4 +95,4 @@ def showing(progress: Progress) -> Iterator[None]:
     finally:
         over.set()
         logger.join()
-        console.out(standing(progress), highlight=False)
+        console.out(status_line(progress), highlight=False)

@@ -1,4 +1,4 @@
-"""Setting one value in JSON that may hold comments, with every other character left in place."""
+"""This module sets one value in JSON with comments, and leaves every other character alone."""
 
 import json
 import re
@@ -23,12 +23,12 @@ def _blank(pattern: re.Pattern[str], text: str) -> str:
 
 
 def _strict(text: str) -> str:
-    """Plain JSON with each value at the offset that it has in `text`."""
+    """Blank out comments and trailing commas, so that every value keeps its offset."""
     return _blank(_LAST_COMMAS, _blank(_COMMENTS, text))
 
 
 def loads(text: str) -> Any:
-    """The value of the text; an empty object if there is none. Raises ValueError."""
+    """Parse the text, or raise ValueError. A text with no value gives an empty object."""
     strict = _strict(text)
     return json.loads(strict) if strict.strip() else {}
 
@@ -40,7 +40,7 @@ def _skip(strict: str, position: int) -> int:
 
 
 def _members(strict: str, opening: int) -> tuple[dict[str, _Member], int]:
-    """An object's members, and where it closes. Of a repeated key the last counts."""
+    """Return an object's members and the offset of its `}`. The last of a repeated key wins."""
     members, position = {}, _skip(strict, opening + 1)
     while strict[position] != "}":
         key, after = _DECODER.raw_decode(strict, position)

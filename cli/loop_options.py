@@ -1,4 +1,4 @@
-"""The options that `run` and `resume` share."""
+"""These options are shared by `run` and `resume`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,7 +58,7 @@ def loop_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @dataclass(frozen=True)
 class Choices:
-    """What `loop_options` were given."""
+    """These are the values that the user gave to `loop_options`."""
 
     as_json: bool
     workspace: Path
@@ -79,7 +79,7 @@ class Choices:
         return choices
 
     def amend(self, plan: LoopPlan) -> LoopPlan:
-        """`plan` with what was typed. A limit that was typed counts from now."""
+        """Return `plan` with the typed options applied. A limit that was typed counts from now."""
         settings = with_models(plan.settings, self.given.get("model", plan.settings.model))
         try:
             settings = settings.changed(self.given)

@@ -1,4 +1,4 @@
-"""The entry point. A command imports what is slow only once it runs."""
+"""This is the entry point. A command imports slow libraries only when it runs."""
 
 import atexit
 import gc
@@ -11,7 +11,7 @@ from evogrove.cli.wsl import USE_WSL
 from evogrove.client.errors import Refused
 from evogrove.engine.errors import UserError
 
-# Each is the function of that name in the module of that name.
+# Each command is the function of that name in the module of that name in cli/commands.
 COMMANDS = (
     *("run", "resume", "runs", "report", "export", "predict", "delete"),
     *("new", "check", "serve", "connect", "doctor", "lab"),
@@ -19,7 +19,7 @@ COMMANDS = (
 
 
 class _Commands(click.Group):
-    """Shows a user's mistake as one line, with no traceback."""
+    """This group loads commands on demand, and shows a user's mistake with no traceback."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -46,7 +46,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="evogrove")
 def main() -> None:
     """Turn any LLM agent into a search for programs and predictive graphs."""
-    # Most of a short command is importing, and the collector finds nothing there, nor at exit.
+    # A short command mostly imports, and garbage collection frees nothing then or at exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
 

@@ -1,4 +1,4 @@
-"""What `run` and `resume` do once they know their run."""
+"""This module does the work of `run` and `resume`, once they have a run to search."""
 
 import json
 import shlex
@@ -57,7 +57,7 @@ async def check_needs_no_model(session: Session, task: str) -> None:
 
 
 def _command(name: str, run_id: str, choices: Choices) -> str:
-    """A command line that reaches the same run."""
+    """Return the command line that applies the subcommand `name` to the same run."""
     words = ["evogrove", name, run_id]
     source = click.get_current_context().get_parameter_source("workspace")
     if source is click.ParameterSource.COMMANDLINE:
@@ -76,7 +76,7 @@ async def carry_out(
     team: "Team | None",
     choices: Choices,
 ) -> int:
-    """Search, finish the run and print its result. Give the exit status."""
+    """Search, finish the run, print its result, and return the exit status."""
     run_id = brief.facts.run_id
     resume = _command("resume", run_id, choices)
     if brief.facts.kind != "forest" and not team:

@@ -1,4 +1,4 @@
-"""Clients on Windows, whose server runs in WSL2."""
+"""This module connects a client on Windows to a server that runs in WSL2."""
 
 import os
 import subprocess
@@ -13,12 +13,12 @@ USE_WSL = "Run `wsl --install`, then install and use evogrove inside WSL2."
 
 
 def distribution() -> str | None:
-    """The WSL distribution that this process is in, if any."""
+    """Return the name of the WSL distribution that this process runs in, if any."""
     return os.environ.get("WSL_DISTRO_NAME") or None
 
 
 def linux_path(path: PurePath) -> PurePosixPath:
-    """Where WSL sees a Windows path, with drives mounted as they are by default."""
+    """Translate a Windows path for WSL, assuming that drives have their default mounts."""
     windows = PureWindowsPath(path)
     if windows.drive.lower().startswith(("\\\\wsl$\\", "\\\\wsl.localhost\\")):
         return PurePosixPath("/", *windows.parts[1:])
@@ -28,7 +28,7 @@ def linux_path(path: PurePath) -> PurePosixPath:
 
 
 def wsl_command(launch: Launch) -> list[str]:
-    """What a Windows program runs to start the server. --exec keeps a shell from the arguments."""
+    """Return the Windows command that starts the server. With --exec, no shell parses it."""
     if sys.platform == "win32":
         moved = replace(
             launch,
@@ -46,7 +46,7 @@ def wsl_command(launch: Launch) -> list[str]:
 
 
 def windows_folder(variable: str) -> Path:
-    """The folder that one of Windows' variables names, such as APPDATA."""
+    """Return the folder that a Windows environment variable, such as APPDATA, names."""
     if sys.platform == "win32":
         return Path(os.environ[variable])
 

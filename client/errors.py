@@ -1,6 +1,3 @@
-"""The errors of the client."""
-
-
 class Refused(Exception):
     """The server answered a call with a tool error. The message says how to mend the call."""
 

@@ -1,4 +1,4 @@
-"""The command that starts a server over stdio."""
+"""This module builds the command that starts a server over stdio."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-# What a server needs beyond a client's few defaults. Model keys are not among them.
+# A server needs these variables beyond an MCP client's defaults. It never gets the model keys.
 _PASSED_ON = (
     "CUDA_VISIBLE_DEVICES",
     "EVOGROVE_WORKSPACE",
@@ -22,7 +22,7 @@ _PASSED_ON = (
 
 @dataclass(frozen=True)
 class Launch:
-    """The options of `evogrove serve`."""
+    """These are the options of `evogrove serve`."""
 
     workspace: Path | None = None
     allow: Sequence[Path] = ()
@@ -41,7 +41,7 @@ class Launch:
         return arguments
 
     def command(self) -> list[str]:
-        """It names this Python, so it needs no PATH, and imports nothing from where it starts."""
+        """Return a command that needs no PATH and imports nothing from its working directory."""
         return [sys.executable, "-P", "-m", "evogrove.cli.main", *self.arguments()]
 
     def environment(self) -> dict[str, str]:
@@ -49,6 +49,6 @@ class Launch:
         return passed_on | self.cluster_environment()
 
     def cluster_environment(self) -> dict[str, str]:
-        """Dask's own configuration, which names the TLS files."""
+        """Return Dask's environment variables, which name the TLS files, if a cluster is used."""
         named = os.environ.items() if self.cluster else ()
         return {name: value for name, value in named if name.startswith("DASK_")}

@@ -1,4 +1,4 @@
-"""The way to a server over HTTP: its address, its token, and why it cannot be reached."""
+"""This module reaches a server over HTTP: it finds the address and token, and explains failures."""
 
 import os
 from collections.abc import AsyncIterator
@@ -30,7 +30,7 @@ def is_loopback(host: str) -> bool:
 
 
 def endpoint(url: str) -> httpx2.URL:
-    """The address, with /mcp added if it has no path."""
+    """Parse a server's address, and add /mcp if it has no path."""
     try:
         parsed = httpx2.URL(url.strip())
     except httpx2.InvalidURL:
@@ -41,7 +41,10 @@ def endpoint(url: str) -> httpx2.URL:
 
 
 def token_for(url: httpx2.URL, token: str | None, workspace: Path | None) -> str:
-    """The workspace's own token is for this machine alone: whoever gets it can run code here."""
+    """Return the given token, else $EVOGROVE_TOKEN, else the workspace's own.
+
+    The workspace's token is sent only to this machine, since whoever gets it can run code here.
+    """
     token = (token or os.environ.get("EVOGROVE_TOKEN", "")).strip()
     if not token and is_loopback(url.host):
         try:

@@ -1,12 +1,12 @@
-"""The settings of an unattended run. The command line's options are made from them."""
+"""These are the settings of an unattended run. The command line's options are made from them."""
 
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-DEFAULT_MINUTES = 1.0  # with no model
-DEFAULT_STEPS = 50  # with one
+DEFAULT_MINUTES = 1.0  # the limit of a run without a model
+DEFAULT_STEPS = 50  # the limit of a run with a model
 MAX_PARALLEL = 256
 
 
@@ -14,7 +14,7 @@ class _Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def changed(self, given: dict[str, object]) -> Self:
-        """A copy with those of `given` that are settings of this class."""
+        """Return a validated copy with `given` applied, ignoring names that are not fields."""
         own = {name: value for name, value in given.items() if name in type(self).model_fields}
         return self.model_validate(dict(self) | own)
 
@@ -36,7 +36,7 @@ class StopLimits(_Settings):
 
 
 class LoopSettings(_Settings):
-    """Which models propose, and how they are called."""
+    """These settings say which models propose, and how they are called."""
 
     model: tuple[str, ...] = Field(
         default=(),

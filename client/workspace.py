@@ -1,4 +1,4 @@
-"""This machine's workspace, and the token with which its HTTP server is called."""
+"""This module finds the default workspace, and keeps the token of its HTTP server."""
 
 import os
 import secrets
@@ -23,7 +23,7 @@ def read_token(workspace: Path) -> str:
 
 
 def ensure_token(workspace: Path) -> str:
-    """The workspace's token. If it has none, one is made that only this user can read."""
+    """Return the workspace's token, creating one that only this user can read if need be."""
     if not token_path(workspace).exists():
         workspace.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile("w", dir=workspace) as file:

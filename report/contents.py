@@ -1,4 +1,4 @@
-"""Gathers what a run's report shows, and keeps it up to date."""
+"""This module gathers what a run's report shows, and keeps it up to date."""
 
 from base64 import b64encode
 from datetime import UTC, datetime
@@ -30,7 +30,7 @@ _MILESTONES = 100
 
 
 class Reporter:
-    """Asked again, it reads only what the run has logged since."""
+    """A reporter builds one run's report. Asked again, it reads only what was logged since."""
 
     def __init__(self, run: Run, sandbox: Sandbox) -> None:
         self._run = run
@@ -132,7 +132,7 @@ class Reporter:
         return self._drawing[1]
 
     def _milestones(self) -> list[tuple[JournalStep, float | None]]:
-        """The latest and the largest, each with its change, latest first."""
+        """Return the latest and the largest improvements, each with its change, latest first."""
         records = self._journal.milestones()
         gains = [(b, (b.score or 0.0) - (a.score or 0.0)) for a, b in pairwise(records)]
         largest = nlargest(_MILESTONES, gains[:-_MILESTONES], key=lambda gain: abs(gain[1]))

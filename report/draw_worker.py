@@ -1,4 +1,4 @@
-"""The service that runs a task's draw.py, in a confined process. Only pixels leave it."""
+"""This service runs a task's draw.py in a confined process, which only pixels leave."""
 
 import inspect
 import json
@@ -27,7 +27,7 @@ class DrawWorker:
     def paint(
         self, folder: str, construction: str, parameters: dict[str, Any], theme: Theme, side: int
     ) -> bytes | str:
-        """`side` rows of `side` RGB pixels, or else what went wrong."""
+        """Return `side` rows of `side` RGB pixels, or a message that says what went wrong."""
         os.chdir(folder)
         sys.path.insert(0, folder)
         matplotlib.rcParams.update(matplotlib_style(theme))  # type: ignore[arg-type]

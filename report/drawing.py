@@ -1,4 +1,4 @@
-"""The drawing of a program run's best construction, by its task's own draw.py."""
+"""This module draws a program run's best construction with its task's own draw.py."""
 
 from collections.abc import Sequence
 from io import BytesIO
@@ -22,7 +22,7 @@ def has_drawing(run: Run) -> bool:
 
 
 async def draw_best(run: Run, sandbox: Sandbox, themes: Sequence[Theme]) -> list[bytes]:
-    """A PNG for each theme, or a UserError that says why there is none."""
+    """Return a PNG for each theme, or raise a UserError that says why there is none."""
     if not has_drawing(run):
         raise UserError("This task has no draw.py, so its constructions cannot be drawn.")
     if run.best is None:
@@ -59,7 +59,7 @@ async def draw_best(run: Run, sandbox: Sandbox, themes: Sequence[Theme]) -> list
 
 
 def _as_png(reply: object) -> bytes:
-    """The file is made here, so that nothing but colours can come from draw.py."""
+    """Encode pixels as a PNG outside the sandbox, so that only colours come from draw.py."""
     if not isinstance(reply, bytes) or len(reply) != 3 * SIDE * SIDE:
         cause = reply[:300] if isinstance(reply, str) else "it gave no picture"
         raise UserError(f"The task's draw.py failed: {cause}.")

@@ -1,4 +1,4 @@
-"""What a report opens with: the best result against the seed's, and what it cost."""
+"""A report opens with its headline: the best result against the seed's, and what it cost."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""What a report keeps of each step of a run, read from the log a little at a time."""
+"""A journal keeps what the report needs of each step, and reads the run's log incrementally."""
 
 import math
 from collections import Counter
@@ -15,7 +15,7 @@ _SUMMARY = 160  # characters that a table or a tooltip shows
 
 @dataclass(frozen=True, slots=True)
 class Shape:
-    """A forest step: the island's graph after it, and the work that it took."""
+    """This is the size of an island's graph after a forest step, and the work that it took."""
 
     score: float | None
     nodes: int
@@ -28,7 +28,7 @@ class Shape:
 
 @dataclass(frozen=True, slots=True)
 class JournalStep:
-    """The seed, which has `index` 0, or a step. Scores have the task's own sign."""
+    """This is a step, or the seed if `index` is 0. Scores have the task's own sign."""
 
     index: int
     number: int
@@ -59,7 +59,7 @@ class Journal:
         self.position = 0
 
     async def catch_up(self) -> None:
-        """Afterwards the run knows at least all that the journal does."""
+        """Read the new events, then update the run, so that it is never behind the journal."""
         async for event in self.run.store.events(self.run.id, self.position):
             if isinstance(event, Settled) and event.proposal.role in ("seed", "step"):
                 self._add(event)
@@ -117,11 +117,11 @@ class Journal:
         )
 
     def milestones(self) -> list[JournalStep]:
-        """The steps that were the best in their time."""
+        """Return the steps that each set a new best, in order."""
         return [self.by_number[number] for number in self.run.bests if number in self.by_number]
 
     def ancestry(self, step: JournalStep) -> Iterator[JournalStep]:
-        """From `step` back to the seed."""
+        """Yield `step` and then its ancestors, back to the seed."""
         yield step
         while step.parent is not None:
             step = self.by_number[step.parent]

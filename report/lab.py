@@ -1,4 +1,4 @@
-"""The lab's plots. Each function returns a figure, and none needs a display."""
+"""These are the lab's plots. Each function returns a figure, and none needs a display."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,7 +13,7 @@ from evogrove.engine.lab.trace import Trace
 
 
 def best_scores(comparison: Comparison) -> Figure:
-    """CCTS Figure 4."""
+    """Plot each policy's mean best score by step (CCTS Figure 4)."""
     figure, [axes] = _panels(1, 7)
     for index, (policy, traces) in enumerate(comparison.traces.items()):
         _band(
@@ -26,7 +26,7 @@ def best_scores(comparison: Comparison) -> Figure:
 
 
 def final_scores(comparison: Comparison) -> Figure:
-    """CCTS Figure 5."""
+    """Plot the distribution of each policy's final best scores (CCTS Figure 5)."""
     figure, [axes] = _panels(1, 7)
     for index, policy in enumerate(comparison.traces):
         finals = comparison.best(policy)[:, -1]
@@ -48,7 +48,7 @@ def final_scores(comparison: Comparison) -> Figure:
 
 
 def concept_growth(comparison: Comparison) -> Figure:
-    """CCTS Figure 14."""
+    """Plot the concepts discovered, and those in the new program, by step (CCTS Figure 14)."""
     figure, panels = _panels(2)
     for index, policy in enumerate(comparison.traces):
         for axes, counts in zip(panels, comparison.growth(policy), strict=True):
@@ -61,7 +61,7 @@ def concept_growth(comparison: Comparison) -> Figure:
 
 
 def teacher_student(agreements: Mapping[str, Agreement]) -> Figure:
-    """CCTS Figure 6, right; and beneath it the same against the true utilities."""
+    """Plot learned utilities against true log odds (CCTS Figure 6, right) and true utilities."""
     figure, panels = _panels(len(agreements), 4, rows=2)
     for index, (policy, found) in enumerate(agreements.items()):
         teachers = {"teacher's log odds (Eq. 35)": found.log_odds, "true utility": found.utility}
@@ -75,7 +75,7 @@ def teacher_student(agreements: Mapping[str, Agreement]) -> Figure:
 
 
 def utility_heat_map(groups: Mapping[str, Sequence[Trace]]) -> Figure:
-    """CCTS Figure 11. The runs must share their concepts: one task, or one teacher."""
+    """Plot utility by concept and run (CCTS Figure 11). Runs must share a task or a teacher."""
     figure, panels = _panels(len(groups), 6, height=7)
     colours = colormaps["RdBu_r"].with_extremes(bad="0.75")
     for axes, (policy, traces) in zip(panels, groups.items(), strict=True):
@@ -94,7 +94,7 @@ def utility_heat_map(groups: Mapping[str, Sequence[Trace]]) -> Figure:
 def exploit_sweep(
     finals: Mapping[str, np.ndarray], branchings: Sequence[float], shares: Sequence[float]
 ) -> Figure:
-    """CCTS Figure 8. Each array is by branching ratio, `p_exploit` and seed."""
+    """Plot final scores, each of shape (branchings, shares, seeds), as in CCTS Figure 8."""
     figure, panels = _panels(len(finals), 4.5)
     for axes, (policy, scores) in zip(panels, finals.items(), strict=True):
         for index, branching in enumerate(branchings):
@@ -108,7 +108,7 @@ def exploit_sweep(
 
 
 def exploit_shares(comparison: Comparison) -> Figure:
-    """CCTS Figure 15, for real runs that differ in `p_exploit`."""
+    """Plot the final scores of real runs against their `p_exploit` (CCTS Figure 15)."""
     figure, [axes] = _panels(1, 7)
     for policy, traces in comparison.traces.items():
         final = comparison.final(policy)

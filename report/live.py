@@ -1,4 +1,4 @@
-"""Serves a report on this machine alone, and brings it up to date as the run goes."""
+"""This module serves a report to this machine alone, and updates it as the run goes."""
 
 import secrets
 import socket

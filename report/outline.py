@@ -1,4 +1,4 @@
-"""The concept tree, arranged for showing."""
+"""This module arranges the concept tree for display."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,7 @@ from evogrove.engine.concepts import ConceptRow, Guide
 class Branch:
     row: ConceptRow
     name: str
-    strength: float  # of its colour: the size of its utility, from 0 to 1 for the largest
+    strength: float  # the colour's intensity: |utility| as a share of the largest
     children: list["Branch"] = field(default_factory=list)
 
 
@@ -21,7 +21,7 @@ class Outline:
 
 
 def outline(guide: Guide, limit: int) -> Outline:
-    """The `limit` most telling concepts, with the most useful first among siblings."""
+    """Return the `limit` most informative concepts as a tree, with siblings sorted by utility."""
     rows = guide.table(limit) if len(guide.tree) else []
     largest = max((abs(row.utility) for row in rows), default=0) or 1
     branches = {

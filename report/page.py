@@ -1,4 +1,4 @@
-"""The report as one HTML file, with its scripts, styles and data inside."""
+"""This module renders the report as one HTML file, with its scripts, styles and data inside."""
 
 import hashlib
 import secrets
@@ -48,7 +48,7 @@ def _scripts() -> tuple[str, str]:
 
 
 def render_page(report: ReportPage, *, live: bool = False) -> str:
-    """Its policy lets only these scripts run, and nothing be fetched but a live page's updates."""
+    """Render the page, which may run only its own scripts and fetch only its live updates."""
     digests = (b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in _scripts())
     policy = [
         "default-src 'none'",
@@ -68,7 +68,7 @@ def render_page(report: ReportPage, *, live: bool = False) -> str:
 
 
 def write_page(report: ReportPage, path: Path) -> None:
-    """Whoever opens `path` meanwhile finds the old file or the new one, whole."""
+    """Write the page atomically, so that a reader finds the whole of the old or the new file."""
     draft = path.with_name(f".{secrets.token_hex(4)}.html")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,11 @@
-"""The colours of the page and of the pictures, by role."""
+"""The page and the pictures share these colours, which are named by role."""
 
 from typing import Literal
 
 Theme = Literal["light", "dark"]
 ISLAND_COLOURS = ("accent", "blue", "amber", "violet", "red", "cyan", "pink", "muted")
 
-# Each role's colour on a light and on a dark ground.
+# Each role has a colour for a light background and one for a dark background.
 _ROLES = {
     "page": ("#f5f6f3", "#0f1412"),
     "card": ("#ffffff", "#181f1c"),

@@ -1,4 +1,4 @@
-"""The data that the page's scripts read, kept within a size."""
+"""This module packs the data that the page's scripts read, within a limit on its size."""
 
 import gzip
 import json
@@ -19,7 +19,7 @@ _LEADERS = 100
 def pack(
     journal: Journal, milestones: list[JournalStep], charts: dict[str, Chart]
 ) -> tuple[str, int]:
-    """JSON, gzipped and in base64, and the number of submissions whose code did not fit."""
+    """Return the data as gzipped JSON in base64, and how many submissions' code did not fit."""
     show = score_format(journal.run.record)
     data = {
         "best": milestones[-1].number if milestones else SEED,
@@ -50,7 +50,7 @@ def _zipped(data: dict[str, Any]) -> bytes:
 
 
 def _most_wanted(journal: Journal, latest_bests: list[JournalStep]) -> list[int]:
-    """Whose code to keep, in this order, if not all of it fits."""
+    """Return the submissions whose code to keep first, if not all of it fits."""
     sign = -1 if journal.run.record.setup.minimise else 1
     path = [step for best in latest_bests[:1] for step in journal.ancestry(best)]
     scored = (step for step in journal.steps if step.score is not None)

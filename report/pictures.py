@@ -1,4 +1,4 @@
-"""Pictures of a run for a chat, as PNG."""
+"""This module draws PNG pictures of a run, for a chat."""
 
 import threading
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Packs the submissions' code for the page: each as its changes to its parent, within a budget."""
+"""This module packs each submission's code as edits to its parent, within a budget of bytes."""
 
 import json
 import zlib
@@ -8,7 +8,7 @@ from typing import Any
 
 from rapidfuzz.distance import Indel
 
-# Lines `start` to `end` of the parent give way to these lines.
+# An edit (start, end, lines) replaces the parent's lines from `start` to `end`.
 Edit = tuple[int, int, list[str]]
 
 
@@ -40,13 +40,13 @@ class _Held:
 
 
 class Sources:
-    """Holds everything compressed, which also tells what each would add to the page."""
+    """This holds the sources compressed, which also tells how much each would add to the page."""
 
     def __init__(self) -> None:
         self._held: dict[int, _Held] = {}
 
     def add(self, number: int, source: str, parent: int | None, notes: dict[str, Any]) -> None:
-        """`notes` are shown with the source, and left out with it."""
+        """Add a submission's source. Its `notes` are shown with it, and left out if it is."""
         lines = source.removesuffix("\n").split("\n")
         whole = changed = _deflate({"lines": lines, **notes})
         if parent is not None:
@@ -55,9 +55,9 @@ class Sources:
         self._held[number] = _Held(parent, whole, changed)
 
     def pack(self, first: Iterable[int], budget: int) -> dict[int, dict[str, Any]]:
-        """As many as fit in `budget` compressed bytes: those in `first`, then the rest in order.
+        """Return the sources that fit in `budget` compressed bytes, trying `first` before the rest.
 
-        Each has `edits` if its parent is among them, and else `lines`.
+        Each has `edits` if its parent is among them, and otherwise `lines`.
         """
         chosen: set[int] = set()
 

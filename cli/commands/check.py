@@ -1,5 +1,3 @@
-"""`evogrove check`."""
-
 import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -54,7 +52,7 @@ def check(
         async with Sandbox(unconfined=unconfined, hidden=[workspace, original.folder]) as sandbox:
             return await ProgramEvaluator(sandbox, slots=1).evaluate(copy, source, seed)
 
-    # On a copy, so that it sees just the files that a run would.
+    # The task is copied, so that the evaluation sees only the files that a run would.
     with TemporaryDirectory(prefix="evogrove-check-") as temporary:
         try:
             copy = original.copy_to(Path(temporary))

@@ -1,5 +1,3 @@
-"""`evogrove connect`."""
-
 import sys
 from pathlib import Path
 from typing import Any
@@ -64,8 +62,8 @@ def connect(
     if server:
         entry = _http_entry(chosen, server)
     else:
-        # Named, since a desktop program does not have the variables of the user's shell.
-        # Windows' own default is no place for the runs of a server in WSL.
+        # The entry names the workspace, since a desktop program lacks the shell's variables.
+        # The default folder on Windows is left out, since it does not suit a server in WSL.
         named = workspace if sys.platform != "win32" or first_given("workspace") else None
         entry = _stdio_entry(chosen, Launch(named, allow, unconfined, cluster), windows)
 

@@ -1,5 +1,3 @@
-"""`evogrove delete`."""
-
 import sys
 from pathlib import Path
 

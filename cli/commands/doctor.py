@@ -1,5 +1,3 @@
-"""`evogrove doctor`."""
-
 import os
 import shutil
 import subprocess
@@ -26,7 +24,7 @@ for index in range(torch.cuda.device_count() * torch.cuda.is_available()):
 class Finding(NamedTuple):
     state: Literal["ok", "note", "FAULT"]
     text: str
-    mend: str = ""
+    remedy: str = ""
 
 
 def _confinement(workspace: Path) -> Finding:
@@ -49,24 +47,24 @@ def _confinement(workspace: Path) -> Finding:
 
 
 def _device() -> Finding:
-    # In a process of its own, as a broken torch may crash rather than raise.
+    # torch is imported in another process, since a broken one may crash rather than raise.
     asked = subprocess.run([sys.executable, "-Pc", _ASK_TORCH], capture_output=True, text=True)
     if asked.returncode:
         cause = (asked.stderr.strip().splitlines() or [f"exit code {asked.returncode}"])[-1]
-        mend = f"Run `{sys.executable} -m pip install --force-reinstall torch`."
-        return Finding("FAULT", f"Forest runs need torch, which fails: {cause}", mend)
+        remedy = f"Run `{sys.executable} -m pip install --force-reinstall torch`."
+        return Finding("FAULT", f"Forest runs need torch, which fails: {cause}", remedy)
     version, cuda, *gpus = asked.stdout.splitlines()
     text = f"{', '.join([f'{cores_present()} cores', *gpus])}, torch {version}."
     if gpus:
         return Finding("ok", text)
     if not gpus_present():
         return Finding("ok", f"{text} No NVIDIA GPU is visible, so forests run on the CPU.")
-    mend = (
+    remedy = (
         f"Check with nvidia-smi that the driver supports CUDA {cuda}."
         if cuda
         else "Install a CUDA build of torch: https://pytorch.org/get-started/locally/"
     )
-    return Finding("note", f"{text} There is a GPU, but this torch cannot use it.", mend)
+    return Finding("note", f"{text} There is a GPU, but this torch cannot use it.", remedy)
 
 
 def _workspace(workspace: Path) -> Finding:
@@ -81,8 +79,10 @@ def _workspace(workspace: Path) -> Finding:
 
     nearest = next(path for path in (workspace, *workspace.parents) if os.access(path, os.F_OK))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        mend = "Choose another with --workspace or EVOGROVE_WORKSPACE."
-        return Finding("FAULT", f"{workspace}: {nearest} is not a folder that you can write.", mend)
+        remedy = "Choose another with --workspace or EVOGROVE_WORKSPACE."
+        return Finding(
+            "FAULT", f"{workspace}: {nearest} is not a folder that you can write.", remedy
+        )
     try:
         runs = anyio.run(count) if (workspace / DATABASE_NAME).exists() else 0
     except UserError as error:
@@ -125,9 +125,9 @@ def doctor(workspace: Path) -> None:
     }
     healthy = True
     for subject, check in checks.items():
-        state, text, mend = check()
+        state, text, remedy = check()
         click.echo(f"{subject:13}{state:7}{text}")
-        if mend:
-            click.echo(f"{'':20}{mend}")
+        if remedy:
+            click.echo(f"{'':20}{remedy}")
         healthy &= state != "FAULT"
     sys.exit(0 if healthy else 1)

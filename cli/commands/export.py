@@ -1,5 +1,3 @@
-"""`evogrove export`."""
-
 import filecmp
 import json
 import shutil
@@ -13,12 +11,12 @@ from evogrove.engine.errors import UserError
 
 
 async def _refit(workspace: Path, run_id: str, data: Path, options: str, unconfined: bool) -> str:
-    """Start a run on `data` from the graph of `run_id`, finish it at once, and give its id."""
+    """Start a run on `data` from the graph of `run_id`, finish it at once, and return its id."""
     from evogrove.client.session import connect
     from evogrove.engine.text.options import read_options
 
     given = json.dumps(read_options(options) | {"start_from": run_id}, default=str)
-    # The folder, since the labels of a structural-break file lie beside it.
+    # The whole folder is allowed, since the labels of a structural-break file lie beside it.
     async with connect(workspace, allow=[data.parent], unconfined=unconfined) as session:
         started = await session.start_run(data, options=given)
         detail = (await session.finish_run(started.facts.run_id)).facts.detail
@@ -27,8 +25,8 @@ async def _refit(workspace: Path, run_id: str, data: Path, options: str, unconfi
     return started.facts.run_id
 
 
-async def _gather(workspace: Path, run_id: str, scratch: Path, unconfined: bool) -> Path:
-    """The folder of a run's result. That of an open run is written to `scratch`."""
+async def _result_folder(workspace: Path, run_id: str, scratch: Path, unconfined: bool) -> Path:
+    """Return the folder of a run's result. An open run's best is first written to `scratch`."""
     from evogrove.engine.machines import this_machine
     from evogrove.engine.runs.forest_search import ForestSearch
     from evogrove.engine.runs.kinds import open_run
@@ -108,7 +106,7 @@ def export(
     if refit:
         run = anyio.run(_refit, workspace, run, refit, options, unconfined)
     with tempfile.TemporaryDirectory(prefix="evogrove-") as scratch:
-        source = anyio.run(_gather, workspace, run, Path(scratch), unconfined)
+        source = anyio.run(_result_folder, workspace, run, Path(scratch), unconfined)
         try:
             written = _copy(source, folder, force)
         except OSError as error:

@@ -1,5 +1,3 @@
-"""`evogrove lab`."""
-
 import json
 import math
 import sys
@@ -24,7 +22,7 @@ if TYPE_CHECKING:
 BRANCHINGS = (2.0, 5.0, 10.0)
 SHARES = (0.0, 0.25, 0.5, 0.75, 0.85, 1.0)
 HEAT_MAP_RUNS = 20
-MAX_STEPS = 5_000_000  # of all runs together, whose traces are held in memory
+MAX_STEPS = 5_000_000  # bounds the steps of all runs, since their traces are held in memory
 
 
 @click.command()

@@ -1,5 +1,3 @@
-"""`evogrove new`."""
-
 import os
 import shlex
 import shutil

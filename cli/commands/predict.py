@@ -1,5 +1,3 @@
-"""`evogrove predict`."""
-
 import csv
 import re
 import runpy
@@ -16,8 +14,8 @@ from evogrove.engine.errors import UserError
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?!\d*\.?\d*$))|[\t\r]")
 
 
-def _inert(label: Any) -> Any:
-    """A spreadsheet would run a cell such as =A1, so that one gets an apostrophe before it."""
+def _escape_formula(label: Any) -> Any:
+    """Put an apostrophe before a cell such as =A1, which a spreadsheet would run as a formula."""
     return f"'{label}" if isinstance(label, str) and _FORMULA.match(label) else label
 
 
@@ -68,10 +66,10 @@ def predict(folder: Path, data: Path, options: str) -> None:
         click.echo(f"Warning: {message}", err=True)
 
     header = ["prediction", *(f"probability_{label}" for label in schema.classes)]
-    columns = [map(_inert, predictions.tolist()), *probabilities.T.tolist()]
+    columns = [map(_escape_formula, predictions.tolist()), *probabilities.T.tolist()]
     if ids:
         header.insert(0, "id")
-        columns.insert(0, map(_inert, ids))
+        columns.insert(0, map(_escape_formula, ids))
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(header)
     writer.writerows(zip(*columns, strict=True))

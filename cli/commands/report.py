@@ -1,5 +1,3 @@
-"""`evogrove report`."""
-
 from contextlib import suppress
 from pathlib import Path
 

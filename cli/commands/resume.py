@@ -1,5 +1,3 @@
-"""`evogrove resume`."""
-
 from typing import Any
 
 import click

@@ -1,5 +1,3 @@
-"""`evogrove run`."""
-
 import os
 from pathlib import Path
 from typing import Any
@@ -58,7 +56,7 @@ def run(
 
 
 def _existing(*names: str) -> dict[str, Path]:
-    """Those of `names` that are files or folders. The others are left to the server."""
+    """Resolve the `names` that are files or folders. The server looks up the others as tasks."""
     paths = {}
     for name in filter(None, names):
         if os.path.exists(path := os.path.expanduser(name)):  # noqa: PTH110, PTH111 (never raise)

@@ -1,5 +1,3 @@
-"""`evogrove runs`."""
-
 import json
 from datetime import datetime
 from pathlib import Path

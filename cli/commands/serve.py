@@ -1,5 +1,3 @@
-"""`evogrove serve`."""
-
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,7 +50,7 @@ _PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option("--certificate", type=_PEM_FILE, help="With --http: serve HTTPS with this PEM file.")
 @click.option("--key", type=_PEM_FILE, help="The certificate's private key, if it is kept apart.")
-@click.option("--for-data", is_flag=True, hidden=True)  # from `run`: load torch while starting
+@click.option("--for-data", is_flag=True, hidden=True)  # `run` passes it to load torch early
 def serve(
     workspace: Path,
     allow: list[Path],

@@ -1,4 +1,4 @@
-"""Calls a model, and outlasts its provider's bad days."""
+"""This module calls a language model, and retries through its provider's outages."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ FIRST_CONNECTIONS = 3  # attempts at an address that has never answered, and may
 CUT_OFF = "The reply was cut off at the limit on its length."
 _OPENAI = "https://api.openai.com/v1"
 _ANTHROPIC_REPLY_TOKENS = 16_384  # that API needs a limit
-_CHARACTERS_A_TOKEN = 4  # for a server that counts none
+_CHARACTERS_A_TOKEN = 4  # estimates the usage when a server reports none
 
 _backoff = tenacity.wait_exponential_jitter(initial=0.5, max=MAX_PAUSE, jitter=0.5)
 
@@ -37,7 +37,7 @@ warnings.filterwarnings("ignore", message=r"(?s).*(?:[Ss]ampling param|temperatu
 @dataclass(frozen=True)
 class Completion:
     reply: str
-    problem: str  # why the reply is not whole
+    problem: str  # why the reply is incomplete or missing, if it is
     input_tokens: int
     output_tokens: int
     cost: float | None
@@ -45,7 +45,7 @@ class Completion:
 
 
 def _backend(endpoint: ModelEndpoint) -> Backend:
-    """Each provider's library takes a second to import, so only the one in use is."""
+    """Build the pydantic-ai model. Only its provider is imported, since each takes a second."""
     name, key, url = endpoint.name, endpoint.key, endpoint.base_url
     if endpoint.provider == "anthropic":
         from pydantic_ai.models.anthropic import AnthropicModel
@@ -69,8 +69,8 @@ def _backend(endpoint: ModelEndpoint) -> Backend:
     return OpenAIChatModel(name, provider=provider, profile=profile)
 
 
-def _passing(error: BaseException) -> bool:
-    """Whether the same request may succeed later."""
+def _is_transient(error: BaseException) -> bool:
+    """Return whether the same request may succeed later."""
     if isinstance(error, faults.ModelQuotaExceededError | faults.ContentFilterError):
         return False
     if isinstance(error, faults.ModelHTTPError):
@@ -85,7 +85,7 @@ def _error(state: tenacity.RetryCallState) -> BaseException:
 
 
 def _cause(error: BaseException) -> str:
-    """The provider's own words, where it gave any."""
+    """Describe an error in one line with no keys, in the provider's own words if it gave any."""
     text = getattr(error, "body", None) if isinstance(error, faults.ModelAPIError) else None
     for key in ("error", "message"):
         text = text.get(key, text) if isinstance(text, dict) else text
@@ -125,9 +125,10 @@ class LanguageModel:
         halted: anyio.Event,
         notify: Callable[[str], None],
     ) -> Completion:
-        """`turns` are the user's and the model's in turn, and end with the user's.
+        """Ask the model for its next turn, and retry transient errors.
 
-        Raises `LoopError` when asking again cannot help, and `Halted` in place of waiting to.
+        `turns` alternate between the user and the model, and end with the user's. Raise `LoopError`
+        when a retry cannot help, and `Halted` if `halted` is set while waiting to retry.
         """
         messages: list[ModelMessage] = [
             ModelResponse([TextPart(text.strip() or "(nothing)")])
@@ -168,7 +169,7 @@ class LanguageModel:
             pause,
             give_up,
             wait,
-            tenacity.retry_if_exception(_passing),
+            tenacity.retry_if_exception(_is_transient),
             before_sleep=announce,
             reraise=True,
         )
@@ -184,7 +185,7 @@ class LanguageModel:
     async def _request(self, messages: list[ModelMessage], temperature: float) -> ModelResponse:
         timeout = self._settings.reply_timeout
         settings = ModelSettings(max_retries=0, request_timeout=timeout, cache={"messages": False})
-        settings["timeout"] = timeout + 10  # the least that Gemini takes; the deadline comes first
+        settings["timeout"] = timeout + 10  # Gemini needs 10 s or more; request_timeout fires first
         needed = _ANTHROPIC_REPLY_TOKENS if self._endpoint.provider == "anthropic" else None
         if limit := self._settings.reply_tokens or needed:
             settings["max_tokens"] = limit
@@ -206,7 +207,7 @@ class LanguageModel:
             raise faults.UnexpectedModelBehavior(f"The answer is malformed: {error!r}") from error
 
     def _check_tolerable(self, error: Exception) -> None:
-        """One prompt may be too long or be filtered. Anything else ends the run."""
+        """Raise `LoopError`, unless only this prompt is at fault, as when too long or filtered."""
         self._rejections += 1
         status = getattr(error, "status_code", None)
         where = self._endpoint.base_url or self._endpoint.provider
@@ -217,7 +218,7 @@ class LanguageModel:
             advice = f"Check the model's name{', and --base-url' * bool(self._endpoint.base_url)}."
         elif isinstance(error, faults.ModelQuotaExceededError):
             advice = "The account's quota or credit is used up."
-        elif _passing(error):
+        elif _is_transient(error):
             advice = f"Gave up on {where}: check that it is up, and its address."
         elif self._answered and self._rejections < MAX_REJECTIONS:
             return
@@ -236,7 +237,7 @@ class LanguageModel:
             )
         cut = response.finish_reason == "length" or len(text) > MAX_REPLY
         return Completion(
-            # JSON can carry half of a surrogate pair, which nothing further on can.
+            # JSON can carry half of a surrogate pair, which later code could not encode.
             redact(text)[:MAX_REPLY].encode(errors="replace").decode(),
             CUT_OFF if cut else "",
             usage.input_tokens,

@@ -1,4 +1,4 @@
-"""Which models can be named, where they are, and their keys."""
+"""This module resolves the names of models to their endpoints, prices and API keys."""
 
 import math
 import os
@@ -32,7 +32,7 @@ class ModelEndpoint:
 
 
 def redact(text: str) -> str:
-    """Some providers quote the key in an error."""
+    """Replace any API key in `text`, since some providers quote the key in their errors."""
     for variables in KEY_VARIABLES.values():
         for key in (os.environ.get(variable, "").strip() for variable in variables):
             if len(key) >= _SHORTEST_SECRET:
@@ -41,7 +41,7 @@ def redact(text: str) -> str:
 
 
 def endpoints(settings: LoopSettings) -> list[ModelEndpoint]:
-    """Raises `LoopError` for all that can be known to be wrong without calling a model."""
+    """Return each model's endpoint. Raise `LoopError` for any mistake that shows with no call."""
     models = list(dict.fromkeys(map(_split, settings.model)))
     prices = dict(map(_price, settings.price))
     if stray := [model for model in prices if model not in models]:
@@ -62,8 +62,10 @@ def endpoints(settings: LoopSettings) -> list[ModelEndpoint]:
 
 
 def with_models(settings: LoopSettings, models: Sequence[str]) -> LoopSettings:
-    """Other models, with the prices that still apply, and the endpoint if it is still for the same
-    provider: it must not be sent another's key."""
+    """Return the settings for other models, keeping the prices that still apply.
+
+    `base_url` is kept only for the same provider, since it must not be sent another one's key.
+    """
     named = set(map(_split, models))
     same = _redirected(models) == _redirected(settings.model)
     return settings.changed(
@@ -76,7 +78,7 @@ def with_models(settings: LoopSettings, models: Sequence[str]) -> LoopSettings:
 
 
 def _redirected(models: Sequence[str]) -> set[str]:
-    """The providers that `base_url` stands in for."""
+    """Return the providers whose requests go to `base_url`."""
     providers = {_split(model)[0] for model in models}
     return providers & {"openai"} or providers
 

@@ -1,4 +1,4 @@
-"""Keeps the account of a loop's steps: on the server, on the display and in the bandit."""
+"""This module records a loop's steps on the server, in the display and in the bandit."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _WRITE_SECONDS = 60
 
 
 class Account:
-    """`by_money` says whether the bandit weighs models by their cost, or by their tokens."""
+    """An account tracks spending. The bandit is told dollars if `by_money`, and else tokens."""
 
     def __init__(
         self, session: Session, progress: Progress, bandit: Bandit, by_money: bool
@@ -27,7 +27,7 @@ class Account:
         self._endings: list[Ending] = []
 
     async def restore(self) -> list[list[Exchange]]:
-        """Take in what the run has done so far. Give the exchanges of each step left open."""
+        """Load the run's totals so far, and return the exchanges of each unfinished step."""
         ledger = (await self._session.call("get_exchanges", Ledger, run_id=self._run_id)).facts
         self._progress.steps = sum(total.steps for total in ledger.totals)
         by_model: dict[str, list[Total]] = {}
@@ -69,11 +69,11 @@ class Account:
         self._bandit.observe(exchanges[0].model, 1, reward, self._spent(exchanges))
 
     def close(self, ending: Ending) -> None:
-        """The ending goes with the next write. If that never comes, `resume` replays the step."""
+        """Queue a step's ending for the next write. Without that write, `resume` replays it."""
         self._endings.append(ending)
 
     async def write(self, *exchanges: Exchange) -> None:
-        """Not to be cut short: the replies have been paid for."""
+        """Send the exchanges and queued endings even if cancelled, since replies are paid for."""
         entries, self._endings = Entries(exchanges=list(exchanges), endings=self._endings), []
         if entries.exchanges or entries.endings:
             with anyio.move_on_after(_WRITE_SECONDS, shield=True):

@@ -1,4 +1,4 @@
-"""Keeps the server's built-in proposer at work."""
+"""This module keeps the server's built-in proposer at work."""
 
 import anyio
 

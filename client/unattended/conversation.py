@@ -1,4 +1,4 @@
-"""One step's conversation with a model."""
+"""This module holds one step's conversation with a model."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, field
@@ -66,14 +66,14 @@ class Conversation:
         return exchange
 
     async def prose(self, role: str, temperature: float, **values: str) -> str:
-        """Words for another prompt. Those that are cut off are still of use."""
+        """Ask for free text to put in another prompt. A reply that is cut off is still used."""
         exchange = await self.ask(role, self.prompts.render(role, **values), temperature)
         return without_thoughts(exchange.reply).strip()
 
     async def propose(
         self, role: str, prompt: Prompt, temperature: float, submit: Submit
     ) -> Answer[Outcome] | None:
-        """Ask, and submit the reply. One that cannot be gets one repair turn, and then None."""
+        """Ask for a proposal and submit it. Return None if it is unusable after one repair turn."""
         first = await self.ask(role, prompt, temperature)
         try:
             return await _submit(first, submit)

@@ -1,4 +1,4 @@
-"""A bandit that gives more steps to the model that gains most for its cost."""
+"""A bandit gives more steps to the model that gains the most for its cost."""
 
 import random
 from collections.abc import Iterable
@@ -8,8 +8,9 @@ from dataclasses import dataclass
 REWARDS = {"led": 1.0, "gained": 0.3}
 MEMORY = 100  # a model's latest steps count most, since which is best changes along a run
 EXPLORATION = 0.05  # the share of steps handed out evenly
-_PRIOR = 0.5  # Jeffreys
-_LEAST_COST = 0.1  # of the dearest model's, so that a free one that gains nothing cannot take all
+_PRIOR = 0.5  # both parameters of the Jeffreys prior, Beta(0.5, 0.5)
+# A model costs at least this share of the dearest, or a useless free one would take every step.
+_LEAST_COST = 0.1
 
 
 @dataclass
@@ -21,14 +22,14 @@ class _Arm:
 
 
 class Bandit:
-    """Thompson sampling of each model's reward a step, divided by its mean cost a step."""
+    """This Thompson sampler ranks models by reward per step, divided by mean cost per step."""
 
     def __init__(self, models: Iterable[str], rng: random.Random) -> None:
         self._arms = {model: _Arm() for model in models}
         self._rng = rng
 
     def observe(self, model: str, steps: int, reward: float, spent: float) -> None:
-        """`reward` and `spent` are totals over the `steps`."""
+        """Record `steps` steps of a model. `reward` and `spent` are totals over those steps."""
         if arm := self._arms.get(model):
             fade = min(1, MEMORY / max(arm.steps + steps, 1))
             arm.steps = fade * (arm.steps + steps)

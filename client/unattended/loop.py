@@ -1,4 +1,4 @@
-"""Keeps models at work on a run's islands."""
+"""This module keeps language models at work on a run's islands."""
 
 import random
 from collections import Counter
@@ -26,7 +26,7 @@ from evogrove.server.results.exchanges import SUMMARY, Exchange
 
 
 class Team:
-    """The models and their prompts. Making one checks them, before there is a run to spoil."""
+    """A team holds the models and prompts. Building it checks them before a run is created."""
 
     def __init__(self, plan: LoopPlan, workspace: Path) -> None:
         settings = plan.settings
@@ -101,7 +101,7 @@ class ModelLoop:
                 await forest.summarise(step)
 
     async def _work(self, kind: ProgramLoop | ForestLoop) -> None:
-        """Workers are not tied to islands, and none waits for another."""
+        """Replay unfinished steps, then make new ones on any island. No worker waits."""
         progress = self._progress
         with progress.halting_on_failure():
             while self._open:

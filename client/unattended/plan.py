@@ -1,4 +1,4 @@
-"""What `resume` needs to know of a run, beyond what the server holds.
+"""A plan holds what `resume` needs to know of a run, beyond what the server stores.
 
 It is a file on the client's side. It names the endpoint that keys are sent to, so no agent that
 shares the server may be able to change it.
@@ -20,9 +20,9 @@ class LoopPlan(BaseModel):
     settings: LoopSettings = LoopSettings()
     limits: StopLimits = StopLimits()
     seed: int = 0
-    # What the run had used when each limit was set. A limit counts from there.
+    # A limit counts from its origin, which is what the run had used when the limit was set.
     origins: dict[str, float] = {}
-    minutes: float = 0  # spent searching, in all
+    minutes: float = 0  # the total time spent searching
 
 
 class PlanFile:
@@ -31,7 +31,7 @@ class PlanFile:
         self._path = workspace / "plans" / f"{quote(run_id, safe='')}.json"
 
     def read(self) -> LoopPlan:
-        """A run that a chat began has no plan yet."""
+        """Return the saved plan, or a default one for a run that has none, as one begun in chat."""
         try:
             return LoopPlan.model_validate_json(self._path.read_bytes())
         except FileNotFoundError:
@@ -43,7 +43,7 @@ class PlanFile:
 
     def write(self, plan: LoopPlan) -> None:
         draft = self._path.with_suffix(".draft")
-        with self._naming():
+        with self._explaining_errors():
             draft.write_text(plan.model_dump_json(indent=1), encoding="utf-8")
             draft.replace(self._path)
 
@@ -53,9 +53,9 @@ class PlanFile:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Two loops on one plan would each spend its whole budget."""
+        """Lock the plan, since two loops on one plan would each spend its whole budget."""
         lock = FileLock(self._path.with_suffix(".lock"), blocking=False)
-        with self._naming():
+        with self._explaining_errors():
             self._path.parent.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         try:
@@ -64,7 +64,7 @@ class PlanFile:
             lock.release()
 
     @contextmanager
-    def _naming(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except Timeout as error:

@@ -1,4 +1,4 @@
-"""Where an unattended run stands against its limits."""
+"""This module tracks an unattended run against its limits."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from evogrove.server import results
 
 @dataclass
 class Tally:
-    """The work of one island."""
+    """A tally counts the work of one island."""
 
     steps: int = 0
     gains: int = 0  # steps that beat their parent, or whose mutation was kept
@@ -26,7 +26,7 @@ class Tally:
 
 
 class Progress:
-    """Scores here have the task's own sign."""
+    """This is the state of an unattended run. Its scores have the task's own sign."""
 
     def __init__(self, brief: results.Brief, plan: LoopPlan) -> None:
         self.brief = brief
@@ -36,10 +36,10 @@ class Progress:
         self.steps = brief.steps  # begun by models, or else made by the built-in proposer
         self.unsubmitted = 0  # steps that gave the server nothing new
         self.unpriced = False  # whether the cost leaves out a model
-        self.notice = ""  # the latest trouble
+        self.notice = ""  # the latest warning to show
         self.reason = ""  # why the search is ending
         self.failure: Refused | MCPError | None = None
-        self.halted = anyio.Event()  # no model may be called any more
+        self.halted = anyio.Event()  # once it is set, no model may be called
         self._began = monotonic() - 60 * plan.minutes
 
     @property
@@ -51,7 +51,7 @@ class Progress:
         return StopLimits(minutes=DEFAULT_MINUTES)
 
     def used(self) -> dict[str, float]:
-        """By the whole run, under each limit's name."""
+        """Return what the whole run has used, keyed by the name of each limit."""
         return {
             "steps": self.steps,
             "minutes": (monotonic() - self._began) / 60,
@@ -60,7 +60,7 @@ class Progress:
         }
 
     def left(self) -> dict[str, float]:
-        """Of each limit that is set."""
+        """Return what remains of each limit that is set."""
         return {
             name: limit + self.plan.origins.get(name, 0) - used
             for name, used in self.used().items()
@@ -68,7 +68,7 @@ class Progress:
         }
 
     def fraction(self) -> float | None:
-        """How much of the nearest limit is used."""
+        """Return the share used of the limit that is closest to being reached."""
         limits = self.limits
         shares = [1 - left / (getattr(limits, name) or 1) for name, left in self.left().items()]
         return min(max(shares), 1) if shares else None
@@ -110,7 +110,7 @@ class Progress:
             self.halted.set()
 
     def may_call(self) -> bool:
-        """Whether a step that is under way may spend more."""
+        """Return whether a step under way may call a model, and halt if a limit is reached."""
         target = self.limits.target_score
         if target is not None and not self.better(target, self.best):
             self.halt("the target score is reached")
@@ -119,14 +119,17 @@ class Progress:
                 self.halt(f"the limit on {name} is reached")
         return not self.halted.is_set()
 
-    def in_a_hurry(self) -> bool:
-        """Whether to leave slow work behind. Once the money is spent, calls are paid for anyway."""
+    def should_abandon_calls(self) -> bool:
+        """Return whether to abandon slow calls.
+
+        A limit on tokens or cost is no reason to, since the calls under way are paid for anyway.
+        """
         left = self.left()
         spent = min(left.get("tokens", 1), left.get("cost", 1)) <= 0
         return not self.may_call() and (not spent or left.get("minutes", 1) <= 0)
 
     def may_begin(self) -> bool:
-        """Whether there is room for another step."""
+        """Return whether the limits allow another step."""
         if self.may_call() and self.left().get("steps", 1) <= 0:
             self.reason = "the limit on steps is reached"
             return False

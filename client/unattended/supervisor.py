@@ -1,4 +1,4 @@
-"""One unattended run, from its start to its result."""
+"""This module supervises an unattended search until a limit or a signal ends it."""
 
 import signal
 from collections.abc import Awaitable, Callable
@@ -25,7 +25,7 @@ _SAVE_EVERY = 8  # ticks
 
 
 def assemble(plan: LoopPlan, workspace: Path) -> "Team | None":
-    """The plan's models, if it has any."""
+    """Return the team of the plan's models, or None if it names none."""
     if not endpoints(plan.settings):
         if plan.limits.tokens is not None or plan.limits.cost is not None:
             raise LoopError("--tokens and --cost limit a model. Add --model, or use --minutes.")
@@ -43,7 +43,7 @@ async def search(
     team: "Team | None",
     plan_file: PlanFile,
 ) -> bool:
-    """Search until a limit or a signal, and say whether it was a limit."""
+    """Search until a limit or a signal, and return whether it was a limit."""
     work: Callable[[], Awaitable[None]] = partial(search_alone, session, progress)
     if team:
         from evogrove.client.unattended.loop import ModelLoop
@@ -79,7 +79,7 @@ async def _supervise(
 
     async def watch() -> None:
         ticks = 0
-        while not (interrupted or progress.in_a_hurry()):
+        while not (interrupted or progress.should_abandon_calls()):
             await anyio.sleep(_TICK_SECONDS)
             if (ticks := ticks + 1) % _SAVE_EVERY == 0:
                 save()

@@ -1,4 +1,8 @@
-"""The synthetic laboratory of CCTS A.4, and comparisons of policies over simulated or real runs."""
+"""This package compares selection policies, in the synthetic lab of CCTS A.4 or on real runs.
+
+An `Experiment` simulates runs against a `Teacher` drawn from a `World`, and `recorded` reads real
+ones. Either gives a `Trace` for each run, from which `comparison` computes statistics.
+"""
 
 from evogrove.engine.lab.experiment import Experiment, simulate
 from evogrove.engine.lab.teacher import Teacher

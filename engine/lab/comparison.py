@@ -1,4 +1,4 @@
-"""Statistics over runs, the same for simulated and real ones."""
+"""These statistics apply alike to simulated and real runs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ from evogrove.engine.lab.trace import Trace
 
 
 class Estimate(NamedTuple):
-    """A mean over runs, and the half-width of its 95% confidence interval (NaN for one run)."""
+    """This is a mean over runs and the half-width of its 95% interval (NaN for one run)."""
 
     mean: np.ndarray
     margin: np.ndarray
@@ -23,7 +23,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(values: np.ndarray | Sequence) -> Estimate:
-    """Student's interval, over the first axis."""
+    """Return the mean over the first axis, with Student's t confidence interval."""
     values = np.asarray(values, float)
     mean, count = values.mean(0), len(values)
     if count < 2:
@@ -32,7 +32,7 @@ def estimate(values: np.ndarray | Sequence) -> Estimate:
 
 
 class Comparison:
-    """Runs grouped by policy, all cut to the length of the shortest.
+    """A comparison groups runs by policy, and cuts them all to the length of the shortest.
 
     With `minimise`, scores are given in the task's own sign.
     """
@@ -45,7 +45,7 @@ class Comparison:
         self.sign = -1 if minimise else 1
 
     def best(self, policy: str) -> np.ndarray:
-        """The best score so far, by run and step."""
+        """Return the best score so far, with shape (runs, steps)."""
         return self.sign * np.array([trace.best()[: self.steps] for trace in self.traces[policy]])
 
     def curve(self, policy: str) -> Estimate:
@@ -55,29 +55,29 @@ class Comparison:
         return estimate(self.best(policy)[:, -1])
 
     def lead(self, policy: str, rival: str) -> Estimate:
-        """The difference in final score, run by run. The two must have met the same seeds."""
+        """Estimate the paired difference in final score. Both must have run the same seeds."""
         return estimate(self.best(policy)[:, -1] - self.best(rival)[:, -1])
 
     def steps_to_match(self, policy: str, rival: str) -> int | None:
-        """The first step at which the policy's mean best score is the rival's final one."""
+        """Return the first step at which the policy's mean best reaches the rival's final one."""
         reached = self.sign * (self.curve(policy).mean - self.curve(rival).mean[-1]) >= 0
         return int(reached.argmax()) + 1 if reached.any() else None
 
     def growth(self, policy: str) -> tuple[Estimate, Estimate]:
-        """CCTS Figure 14: by step, the concepts known so far, and those of the new program."""
+        """Count by step the concepts known, and those in the new program (CCTS Figure 14)."""
         counts = np.array([np.array(t.growth())[:, : self.steps] for t in self.traces[policy]])
         return estimate(counts[:, 0]), estimate(counts[:, 1])
 
 
 class Agreement(NamedTuple):
-    """For each discovered concept of each run: the student's utility, and the teacher's two."""
+    """These are the learned and true values of each concept that each run discovered."""
 
     student: np.ndarray
     utility: np.ndarray
     log_odds: np.ndarray
 
     def correlation(self, teacher: np.ndarray) -> float:
-        """Pearson's r between the student and `utility` or `log_odds`; NaN if one is constant."""
+        """Return Pearson's r of `student` with `utility` or `log_odds`; NaN if one is constant."""
         if len(teacher) < 2 or not np.ptp(teacher) or not np.ptp(self.student):
             return np.nan
         return float(np.corrcoef(self.student, teacher)[0, 1])
@@ -93,9 +93,9 @@ def agreement(traces: Sequence[Trace], truths: Sequence[Mapping[str, Truth]]) ->
 
 
 def utility_grid(traces: Sequence[Trace], limit: int = 30) -> tuple[list[str], np.ndarray]:
-    """CCTS Figure 11: utilities by concept and run, NaN where a run never met the concept.
+    """Return the most used concepts, and their utilities by concept and run (CCTS Figure 11).
 
-    Of the concepts, the most used are kept. Both axes have the best first.
+    Both axes have the best first. An entry is NaN where the run never met the concept.
     """
     ranked = sorted(traces, key=lambda trace: -np.nan_to_num(trace.best()[-1], nan=-np.inf))
     uses: defaultdict[str, int] = defaultdict(int)

@@ -1,4 +1,4 @@
-"""Runs the server's own Guide against teachers, over many seeds and in parallel."""
+"""This module runs the server's own Guide against teachers, over many seeds in parallel."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,19 +12,19 @@ from evogrove.engine.lab.teacher import SimulatedProgram, Teacher
 from evogrove.engine.lab.trace import Trace, trace_of
 from evogrove.engine.lab.worlds import World
 
-# Independent random streams of one seed, so that every policy meets the same teachers.
+# A seed has independent random streams, so that every policy meets the same teachers.
 _TEACHER, _OPERATOR, _POLICY, _REFERENCE = range(4)
 
 
 class Simulation(NamedTuple):
-    """A run, and the worth without noise of the program that scored best in it."""
+    """This is a simulated run, with the noiseless fitness of its best-scoring program."""
 
     trace: Trace
     worth: float
 
 
 class Truth(NamedTuple):
-    """What a teacher knows of a concept: CCTS Eq. 29 and Eq. 35."""
+    """These are a concept's true utility (CCTS Eq. 29) and log odds (CCTS Eq. 35)."""
 
     utility: float
     log_odds: float
@@ -37,7 +37,7 @@ def teacher_for(world: World, seed: int) -> Teacher:
 def simulate(
     teacher: Teacher, settings: SelectionSettings, steps: int, seed: int, islands: int = 1
 ) -> Simulation:
-    """One search from a program with no concepts. The islands take turns."""
+    """Simulate one search from a program with no concepts. The islands take turns."""
     chance, rng = (np.random.default_rng([seed, stream]) for stream in (_OPERATOR, _POLICY))
     guide = Guide(settings, islands)
     programs = [SimulatedProgram()]
@@ -71,9 +71,10 @@ def _truths(world: World, seed: int, good_fraction: float) -> dict[str, Truth]:
 
 @dataclass(frozen=True)
 class Experiment:
-    """Seeds in a world. The results do not depend on `jobs`; -1 uses every core.
+    """An experiment simulates one run for each seed in a world.
 
-    `progress` is called once for each finished run.
+    The results do not depend on `jobs`, where -1 uses every core. `progress` is called once for
+    each finished run.
     """
 
     world: World
@@ -84,7 +85,7 @@ class Experiment:
     progress: Callable[[], object] = lambda: None
 
     def run(self, settings: SelectionSettings, teacher_seed: int | None = None) -> list[Simulation]:
-        """A run for each seed, each with a teacher of its own unless `teacher_seed` names one."""
+        """Simulate each seed, with a teacher of its own unless `teacher_seed` names one for all."""
         return list(
             self._gather(
                 delayed(simulate)(
@@ -99,14 +100,14 @@ class Experiment:
         )
 
     def truths(self, good_fraction: float) -> list[dict[str, Truth]]:
-        """For each seed, what its teacher knows of each concept."""
+        """Return the true values of each concept, for the teacher of each seed."""
         calls = (delayed(_truths)(self.world, seed, good_fraction) for seed in self.seeds)
         return list(self._gather(calls))
 
     def sweep(
         self, settings: SelectionSettings, branchings: Sequence[float], shares: Sequence[float]
     ) -> np.ndarray:
-        """CCTS Figure 8: final best scores, by branching ratio, `p_exploit` and seed."""
+        """Return final best scores by branching ratio, `p_exploit` and seed (CCTS Figure 8)."""
         finals = np.empty((len(branchings), len(shares), len(self.seeds)))
         for i, branching in enumerate(branchings):
             varied = replace(self, world=self.world.model_copy(update={"branching": branching}))

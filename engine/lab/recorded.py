@@ -1,4 +1,4 @@
-"""Real runs from a workspace, made ready for the lab's comparisons."""
+"""This module reads real runs from a workspace for the lab's comparisons."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,17 +15,19 @@ from evogrove.engine.store import Settled, Store, open_store
 
 
 async def compare_runs(workspace: Path, names: Sequence[str]) -> Comparison:
-    """Groups runs of one task by their policy, and by any setting of it in which they differ.
+    """Group runs of one task by their policy, and by any of its settings in which they differ.
 
-    A name is a run's id, or a task's name for all of its runs that have made a step.
+    A name is a run's id, or a task's name, which stands for all of its runs that have made a step.
     """
     if not workspace.is_dir():
         raise UserError(f"There is no workspace at {workspace}. Name it with --workspace.")
     async with open_store(workspace) as store:
         runs = [await open_run(store, run_id) for run_id in await _run_ids(store, names)]
-        first = _yardstick(runs[0])
+        first = _score_basis(runs[0])
         for run in runs:
-            if differing := [name for name, it in _yardstick(run).items() if first.get(name) != it]:
+            if differing := [
+                name for name, it in _score_basis(run).items() if first.get(name) != it
+            ]:
                 raise UserError(
                     f"Runs {runs[0].id} and {run.id} differ in their {differing[0]}, so their "
                     "scores do not compare. Give the ids of runs that are scored alike."
@@ -44,8 +46,8 @@ async def _run_ids(store: Store, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(ids))
 
 
-def _yardstick(run: Run) -> dict[str, object]:
-    """All that gives a score its meaning."""
+def _score_basis(run: Run) -> dict[str, object]:
+    """Return everything that must be equal for the scores of two runs to be comparable."""
     setup = run.record.setup
     facts: dict[str, object] = {"task": run.record.task, "metric": (setup.metric, setup.minimise)}
     if isinstance(run.search, ProgramSearch):

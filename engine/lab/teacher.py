@@ -1,4 +1,4 @@
-"""One drawn world: the true concept tree, and the stand-ins for a model and a scorer."""
+"""A teacher holds a random true concept tree, and stands in for both the model and the scorer."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,14 +15,14 @@ _LONGEST_WALK = 2
 
 
 class SimulatedProgram(NamedTuple):
-    """Its true, ancestor-closed concepts, and the part of its worth that they do not explain."""
+    """A program is its concepts with their ancestors, and the fitness that they do not explain."""
 
     concepts: frozenset[int] = frozenset()
     craft: float = 0.0
 
 
 class Teacher:
-    """Node 0 is the root, which is no concept."""
+    """A teacher is one random instance of a world. Node 0 is the root, which is not a concept."""
 
     def __init__(self, world: World, rng: np.random.Generator) -> None:
         self.world = world
@@ -61,7 +61,7 @@ class Teacher:
         directives: Sequence[Directive] = (),
         second_parent: SimulatedProgram | None = None,
     ) -> SimulatedProgram:
-        """The mutation operator of CCTS A.4.2. Each directive is then followed by chance."""
+        """Mutate as in CCTS A.4.2, then follow each directive with probability `p_follow`."""
         world = self.world
         inherited = sorted(parent.concepts)
         kept = _thin(inherited, world.p_keep, rng)
@@ -83,27 +83,27 @@ class Teacher:
         return SimulatedProgram(concepts, parent.craft + rng.normal(0, world.drift))
 
     def worth(self, program: SimulatedProgram) -> float:
-        """The fitness without noise."""
+        """Return the program's fitness without noise."""
         active = program.concepts
         together = sum(value for (a, b), value in self.pairs.items() if a in active and b in active)
         return float(self.utilities[sorted(active)].sum() + together + program.craft)
 
     def score(self, program: SimulatedProgram, rng: np.random.Generator) -> float | None:
-        """CCTS Eq. 28. None is a failure."""
+        """Return the program's noisy fitness (CCTS Eq. 28), or None if it fails."""
         if rng.random() >= 0.5 ** len(program.concepts & self.fragile):
             return None
         wild = bool(program.concepts) and rng.random() < self.world.p_outlier
         return self.worth(program) + rng.normal(0, self.world.noise) + wild * _OUTLIER
 
     def extract(self, program: SimulatedProgram, rng: np.random.Generator) -> list[str]:
-        """CCTS Eq. 30: the concepts that the learner is told. It closes them under ancestors."""
+        """Return the concepts reported to the learner, which adds the ancestors (CCTS Eq. 30)."""
         seen = _thin(sorted(program.concepts), self.world.p_extract, rng)
         return [self.paths[node] for node in seen]
 
     def log_odds(
         self, rng: np.random.Generator, good_fraction: float, samples: int = 2000
     ) -> np.ndarray:
-        """CCTS Eq. 35 by node, over a long chain of mutations with no selection."""
+        """Estimate each node's log odds (CCTS Eq. 35) from a chain of unselected mutations."""
         active = np.zeros((samples, len(self.paths)), bool)
         scores = np.empty(samples)
         program = SimulatedProgram()
@@ -126,7 +126,7 @@ class Teacher:
 
 
 def _branch(world: World, rng: np.random.Generator) -> list[int]:
-    """CCTS Eq. 25, breadth first until the tree is full: each node's parent."""
+    """Grow a tree breadth first until it is full (CCTS Eq. 25), and return each node's parent."""
     parents, depths = [0], [0]
     for node, depth in enumerate(depths):
         if depth < world.max_depth:

@@ -1,4 +1,4 @@
-"""What comparisons and plots need to know of a run, simulated or real."""
+"""A trace holds what comparisons and plots need to know of a simulated or real run."""
 
 from dataclasses import dataclass
 
@@ -25,11 +25,11 @@ class Trace:
         return len(self.scores) - 1
 
     def best(self) -> np.ndarray:
-        """The best score after each step; NaN until something has scored."""
+        """Return the best score after each step, which is NaN until something has scored."""
         return np.fmax.accumulate(np.array(self.scores, float))[1:]
 
     def growth(self) -> tuple[np.ndarray, np.ndarray]:
-        """After each step, how many concepts are known, and how many the new program has."""
+        """Count after each step the concepts known so far, and those in the new program."""
         known: set[str] = set()
         totals = []
         for concepts in self.concepts:
@@ -39,7 +39,7 @@ class Trace:
 
 
 def trace_of(guide: Guide, policy: str | None = None) -> Trace:
-    """The run that a guide has observed. A forest run's scores are its mutations' gains."""
+    """Return the trace of what a guide observed. A forest run's scores are its mutations' gains."""
     history, paths = guide.history, guide.tree.paths
     return Trace(
         policy=policy or guide.settings.resolved_policy,

@@ -1,10 +1,10 @@
-"""The parameters of a synthetic world, and the worlds that have names."""
+"""This module declares the parameters of a synthetic world, and the named worlds."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
 
 class World(BaseModel):
-    """The defaults are those of CCTS Table 3. What the paper's world lacks is off."""
+    """The defaults are those of CCTS Table 3. Effects that the paper lacks are off by default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -51,7 +51,7 @@ WORLDS = {
     "outliers": World(p_outlier=0.05),
     "failures": World(p_fragile=0.15),
     "crossover": World(p_cross=0.5),
-    # Small edits, many rare concepts, exact scores, and much that the concepts do not explain.
+    # Edits are small, concepts are many and rare, scores are exact, and much is unexplained.
     "lineage": World(
         branching=10, max_concepts=200, p_keep=0.95, new_concepts=0.7, noise=0, drift=1
     ),

@@ -1,4 +1,4 @@
-"""Charts as plotly.js figures, and those that both kinds of run have.
+"""This module builds plotly.js figures, and the charts that every kind of run has.
 
 A colour is a role in the palette, perhaps with an opacity, such as "accent 0.3". A point's
 `customdata` is the submission that a click on it opens. A `whole` axis has no fractional ticks.
@@ -17,7 +17,7 @@ from evogrove.report.journal import Journal, JournalStep, shorten
 
 Trace = dict[str, Any]
 Values = Iterable[float | None]
-MOST_DOTS = 2000  # in view at once; the others can still be pointed at
+MOST_DOTS = 2000  # drawn at once; the others still respond to the pointer
 THINNED = " Zoom in to see every point."
 _BINS = 50
 
@@ -33,12 +33,12 @@ class Chart:
 
 
 def label(text: str, length: int = 60) -> str:
-    """plotly reads tags in its strings, so text from outside goes through here."""
+    """Shorten and escape text from outside, since plotly reads HTML tags in its strings."""
     return html.escape(shorten(text, length), quote=False)
 
 
 def plain(values: Values) -> list[float | None]:
-    """As JSON can hold them."""
+    """Round the values to 12 digits for JSON, with None for any that is not finite."""
     return [float(f"{v:.12g}") if v is not None and math.isfinite(v) else None for v in values]
 
 
@@ -56,7 +56,7 @@ def line(name: str, x: Values, y: Values, colour: str, **style: Any) -> Trace:
 
 
 def stairs(name: str, x: Sequence[int], y: Sequence[float | None], colour: str, end: int) -> Trace:
-    """A value that holds until it changes, and then to step `end`."""
+    """Return a step line, on which each value holds until it changes and the last until `end`."""
     changes = [i for i in range(len(y)) if i == 0 or y[i] != y[i - 1]]
     xs, ys = [x[i] for i in changes], [y[i] for i in changes]
     # plotly leaves a margin only around markers, and would hide a rise at the last step.
@@ -74,8 +74,8 @@ def dots(name: str, x: Values, y: Values, colour: Any, **style: Any) -> Trace:
     return {"name": name, "x": xs, "y": plain(y), "mode": "markers", "marker": marker}
 
 
-def opening(trace: Trace, steps: Iterable[JournalStep]) -> Trace:
-    """The trace, with each point standing for a step."""
+def clickable(trace: Trace, steps: Iterable[JournalStep]) -> Trace:
+    """Return the trace with each point linked to a step, which a click then opens."""
     return trace | {"customdata": [step.number for step in steps]}
 
 
@@ -86,7 +86,7 @@ def bars(name: str, x: Values, y: Values, colour: Any) -> Trace:
 def ranking(
     title: str, caption: str, rows: Sequence[tuple[str, float, str]], colour: str, **x_axis: Any
 ) -> Chart:
-    """Bars from the top down, for rows of a name, a value and a note to write above the bar."""
+    """Return horizontal bars, top down, from rows of (name, value, note above the bar)."""
     places = list(range(len(rows)))
     trace = bars("", [value for _, value, _ in rows], places, colour)
     notes = {
@@ -111,7 +111,7 @@ def ranking(
 def binned(
     steps: Sequence[JournalStep], least: int = 1
 ) -> tuple[list[float], list[Sequence[JournalStep]], str]:
-    """Stretches of at least `least` steps: their middles, their steps, and words for one."""
+    """Bin the steps, at least `least` to a bin. Return the centres, bins, and words for a bin."""
     count = max(len(steps) // max(least, math.ceil(len(steps) / _BINS)), 1)
     edges = [len(steps) * part // count for part in range(count + 1)]
     groups = [steps[start:end] for start, end in pairwise(edges)]
@@ -122,17 +122,17 @@ def binned(
 
 
 def progress(journal: Journal, best_known: float | None = None) -> Chart:
-    """CCTS Figure 4 for one run, and EvoForest Figure 2a."""
+    """Chart every score and the best so far (CCTS Figure 4 for one run, EvoForest Figure 2a)."""
     setup, end = journal.run.record.setup, len(journal.steps) - 1
     scored = [step for step in journal.steps if step.score is not None]
     records = journal.milestones()
     at, bests = [step.index for step in records], [step.score for step in records]
     traces = [
-        opening(
+        clickable(
             dots("tried", [s.index for s in scored], [s.score for s in scored], "blue 0.45"), scored
         ),
         stairs("best so far", at, bests, "accent", end) | {"hoverinfo": "skip"},
-        opening(dots("new best", at, bests, "accent"), records) | {"showlegend": False},
+        clickable(dots("new best", at, bests, "accent"), records) | {"showlegend": False},
     ]
     if best_known is not None:
         traces.append(line("best known", [0, end], [best_known] * 2, "amber", dash="dash"))
@@ -147,7 +147,7 @@ def progress(journal: Journal, best_known: float | None = None) -> Chart:
 
 
 def score_view(scores: list[float], needed: list[float]) -> tuple[list[float | None], int]:
-    """A range that a few wild scores do not flatten, and how many fall outside it."""
+    """Return an axis range that outliers do not flatten, and how many scores fall outside it."""
     if len(scores) < 8 or not needed:
         return [], 0
     core = [*map(float, np.quantile(scores, [0.15, 0.85], method="nearest")), *needed]
@@ -159,7 +159,7 @@ def score_view(scores: list[float], needed: list[float]) -> tuple[list[float | N
 
 
 def concept_growth(journal: Journal) -> Chart | None:
-    """CCTS Figure 14. Concepts that were merged count as one from the start."""
+    """Chart the tree's size by step (CCTS Figure 14). Merged concepts count as one throughout."""
     guide = journal.run.guide
     steps = journal.steps
     if guide.history.differences:
@@ -180,7 +180,7 @@ def concept_growth(journal: Journal) -> Chart | None:
 
 
 def time_per_step(steps: Sequence[JournalStep]) -> Chart:
-    """EvoForest Figure 3d."""
+    """Chart the mean evaluation time by step (EvoForest Figure 3d)."""
     middles, groups, each = binned(steps)
     means = [sum(step.seconds for step in group) / len(group) for group in groups]
     return Chart(

@@ -1,4 +1,4 @@
-"""A forest run's graph as a flow, from the inputs through the alternatives to the readout."""
+"""This module draws a forest run's graph as a Sankey diagram, from the inputs to the readout."""
 
 import ast
 from collections import Counter, defaultdict
@@ -12,16 +12,16 @@ from evogrove.report.charts.model import ranked_features
 
 _OUTPUTS = 24
 _INPUTS = 24
-_TRICKLE = 0.004  # the flow of what carries none, so that it can be seen
+_LEAST_FLOW = 0.004  # the least flow, which keeps a link with no importance visible
 
-# What a box stands for ("input", "alternative" or "readout"), and its name.
+# A box is its kind ("input", "alternative" or "readout") and its name.
 Box = tuple[str, str]
 Flows = dict[tuple[Box, Box], float]
 _READOUT: Box = ("readout", "readout")
 
 
 def in_force(state: IslandState) -> set[str]:
-    """The ids of the alternatives that the best configuration computes."""
+    """Return the ids of the alternatives that the best configuration computes."""
     chosen = state.population[0]
     used = {id for row in state.diagnostics.features for id in (row.id, *row.uses)}
     waiting = [chosen.get(node) for node in FITTING]
@@ -35,31 +35,31 @@ def in_force(state: IslandState) -> set[str]:
 
 
 def _inputs_named(alternative: Alternative, inputs: Collection[str]) -> list[str]:
-    """Any string counts, since a lambda may loop over a list of names."""
+    """Return the inputs that any string in a lambda names, since it may loop over a list."""
     nodes = ast.walk(ast.parse(alternative.code.source, mode="eval"))
     strings = (node.value for node in nodes if isinstance(node, ast.Constant))
     return [name for name in dict.fromkeys(strings) if isinstance(name, str) and name in inputs]
 
 
 def flows(state: IslandState, inputs: Collection[str]) -> Flows:
-    """Each top output's importance, shared equally among what it reads, and so on upstream."""
+    """Split each top output's importance equally among what it reads, and so on upstream."""
     graph, used = state.graph, in_force(state)
     carried = {row.id: row.importance for row in ranked_features(state)[:_OUTPUTS]}
     carried |= {a.id: 0.0 for node in FITTING for a in graph.nodes.get(node, ())}
     links: Flows = defaultdict(float)
     for id, flow in carried.items():
-        links[("alternative", id), _READOUT] = max(flow, _TRICKLE)
+        links[("alternative", id), _READOUT] = max(flow, _LEAST_FLOW)
     reads = {node: {read for a in own for read in a.reads} for node, own in graph.nodes.items()}
     for node in reversed(list(TopologicalSorter(reads).static_order())):
         for alternative in (a for a in graph.nodes[node] if a.id in carried):
             box, named = ("alternative", alternative.id), _inputs_named(alternative, inputs)
-            share = max(carried[alternative.id], _TRICKLE) / max(
+            share = max(carried[alternative.id], _LEAST_FLOW) / max(
                 len(named) + len(alternative.reads), 1
             )
             for name in named:
                 links[("input", name), box] = share
             for source in (a for read in alternative.reads for a in graph.nodes[read]):
-                flow = share if source.id in used else min(share, _TRICKLE)
+                flow = share if source.id in used else min(share, _LEAST_FLOW)
                 links[("alternative", source.id), box] = flow
                 carried[source.id] = carried.get(source.id, 0.0) + flow
     return _fewer_inputs(links)

@@ -1,4 +1,4 @@
-"""The course of a forest run: EvoForest Figures 2 to 4."""
+"""These charts show the course of a forest run (EvoForest Figures 2 to 4)."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,9 +10,9 @@ from evogrove.report.charts.figures import (
     axes,
     bars,
     binned,
+    clickable,
     dots,
     line,
-    opening,
     stairs,
     time_per_step,
 )
@@ -78,7 +78,7 @@ def _score_against_complexity(journal: Journal) -> Chart:
     return Chart(
         "Score against complexity",
         "Every graph that was kept, in its island's colour.",
-        [opening(trace, (step for step, _ in kept))],
+        [clickable(trace, (step for step, _ in kept))],
         axes("alternatives", journal.run.record.setup.metric),
     )
 
@@ -132,7 +132,7 @@ def _discoveries(journal: Journal) -> Chart:
 
 
 def _score_statistics(journal: Journal) -> dict[str, Chart]:
-    """Figure 4b to 4d, over the scores that the mutations of each stretch reached."""
+    """Chart the range, gap and variance of the scores in each bin (EvoForest Figure 4b to 4d)."""
     metric = journal.run.record.setup.metric
     middles, groups, each = binned(journal.steps[1:], _STRETCH)
     samples = [np.array([s.score for s in g if s.score is not None] or [np.nan]) for g in groups]

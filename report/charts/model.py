@@ -1,4 +1,4 @@
-"""What a forest run's best graph does: its outputs' worth, their overlap, and its predictions."""
+"""These charts show the importance, redundancy and predictions of a best graph's outputs."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def ranked_features(state: IslandState) -> list[FeatureRow]:
 
 
 def formula(state: IslandState, id: str) -> str:
-    """An alternative's body, with `input['age']` shortened to `age`."""
+    """Return an alternative's body, with `input['age']` shortened to `age`."""
     return re.sub(
         r"input\['([^']*)'\]", r"\1", state.graph.by_id[id].source.partition(":")[2]
     ).strip()
@@ -94,7 +94,7 @@ def _fit(diagnostics: Diagnostics, schema: Schema) -> Chart | None:
 
 
 def roc_curve(positive: np.ndarray, margins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The false and the true positive rate at each distinct margin, from (0, 0) to (1, 1)."""
+    """Return the false and true positive rates at each distinct margin, from (0, 0) to (1, 1)."""
     _, level = np.unique(-margins, return_inverse=True)
     false, true = (np.r_[0, np.bincount(level, side).cumsum()] for side in (~positive, positive))
     return false / false[-1], true / true[-1]

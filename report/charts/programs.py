@@ -1,4 +1,4 @@
-"""The charts of a program run."""
+"""These are the charts of a program run."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,10 +11,10 @@ from evogrove.report.charts.figures import (
     THINNED,
     Chart,
     axes,
+    clickable,
     dot_size,
     dots,
     line,
-    opening,
     ranking,
 )
 from evogrove.report.journal import Journal, JournalStep
@@ -23,7 +23,7 @@ _TIERS = {"lower half": "muted 0.7", "upper half": "blue", "top tenth": "accent"
 
 
 def tree_places(steps: Sequence[JournalStep]) -> dict[int, tuple[int, float]]:
-    """Each program's generation, and the middle of the rows that its leaves take.
+    """Return each program's position: its generation, and the middle row of its leaves.
 
     A parent comes before its children in `steps`, so no recursion is needed.
     """
@@ -42,7 +42,7 @@ def tree_places(steps: Sequence[JournalStep]) -> dict[int, tuple[int, float]]:
 
 
 def _tour(steps: Sequence[JournalStep]) -> list[JournalStep]:
-    """Down every branch and back, so that the tree is one line: a browser draws that far faster."""
+    """Walk down each branch and back, so that the tree is one line, which draws far faster."""
     children: dict[int | None, list[JournalStep]] = {}
     for step in steps:
         children.setdefault(step.parent, []).append(step)
@@ -79,12 +79,12 @@ def lineage(journal: Journal) -> Chart:
         line("", *at(_tour(journal.steps)), "faint", width=0.8, simplify=False)
         | {"hoverinfo": "skip", "showlegend": False},
         line("path to the best", *at(path), "amber") | {"hoverinfo": "skip", "showlegend": False},
-        opening(dots("failed", *at(failed), "red 0.6", symbol="x", **style), failed),
+        clickable(dots("failed", *at(failed), "red 0.6", symbol="x", **style), failed),
         *(
-            opening(dots(name, *at(tier), colour, **style), tier)
+            clickable(dots(name, *at(tier), colour, **style), tier)
             for (name, colour), tier in zip(_TIERS.items(), tiers, strict=True)
         ),
-        opening(dots("best", *at(best), "amber", symbol="star", size=15), best),
+        clickable(dots("best", *at(best), "amber", symbol="star", size=15), best),
     ]
     return Chart(
         "Lineage",
@@ -110,7 +110,7 @@ def failures(steps: Sequence[JournalStep]) -> Chart | None:
 
 
 def common_failures(steps: Sequence[JournalStep], limit: int = 6) -> list[tuple[int, JournalStep]]:
-    """The most frequent messages, numbers aside: how often each came, and its latest step."""
+    """Group failures by message, ignoring numbers. Return the top counts and latest steps."""
     digits = str.maketrans("", "", "0123456789.-+e")
     groups: dict[tuple[str, str], list[JournalStep]] = {}
     for step in steps:
