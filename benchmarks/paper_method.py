@@ -11,6 +11,7 @@ from evogrove.engine.forest.execution.invocation import default_device
 from evogrove.engine.forest.execution.scope import compiled
 from evogrove.engine.forest.graph.configurations import Configuration
 from evogrove.engine.forest.graph.structure import Alternative, Graph
+from evogrove.engine.forest.runtime.fit_apply import Fit
 from evogrove.engine.forest.scoring.ridge import ALPHAS
 
 
@@ -25,7 +26,9 @@ def features(
         key = (alternative.id, *(key for key, _ in reads.values()))
         if key not in cache:
             given = {"input": inputs} | {name: value for name, (_, value) in reads.items()}
-            cache[key] = compiled(alternative.source)(*map(given.get, alternative.code.parameters))
+            cache[key] = compiled(alternative.source)(Fit())(
+                *map(given.get, alternative.code.parameters)
+            )
         return key, cache[key]
 
     with default_device(next(iter(inputs.values())).device):

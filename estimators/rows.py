@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
+from evogrove.engine.forest.dataset.layouts import layout_of
 from evogrove.engine.forest.dataset.schema import Schema
 
 
@@ -21,7 +22,7 @@ def training_rows(estimator: BaseEstimator, X: Any) -> Any:
 def new_rows(estimator: BaseEstimator, X: Any, schema: Schema) -> Any:
     """X in a form that `encode` takes, once it is known to be like the training rows."""
     rows = _checked(estimator, X)
-    if schema.layout != "table":
+    if not layout_of(schema).has_columns:
         return rows
     validate_data(estimator, rows, skip_check_array=True, reset=False)
     if not hasattr(rows, "columns"):

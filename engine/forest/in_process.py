@@ -2,8 +2,7 @@
 
 import math
 import tempfile
-import threading
-import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from evogrove.engine.errors import UserError
 from evogrove.engine.forest.dataset.schema import Dataset
 from evogrove.engine.forest.dataset.splits import INNER_FOLDS, Splits, split_rows
 from evogrove.engine.forest.dataset.storage import write_split_data
+from evogrove.engine.forest.execution.scope import compiled
 from evogrove.engine.forest.export.final_fit import fit_all
 from evogrove.engine.forest.export.model_files import FittedGraph
 from evogrove.engine.forest.graph.island_state import (
@@ -25,17 +25,13 @@ from evogrove.engine.forest.graph.island_state import (
 )
 from evogrove.engine.forest.graph.mutation import Mutation, apply_mutation, parse_mutation
 from evogrove.engine.forest.graph.structure import Alternative, Graph
-from evogrove.engine.forest.proposer.choice import suggestions
+from evogrove.engine.forest.proposer.choice import Suggestion
+from evogrove.engine.forest.proposer.loop import ProposerLoop
 from evogrove.engine.forest.proposer.seeds import seed_mutation
-from evogrove.engine.forest.runtime.fit_apply import Fit
 from evogrove.engine.forest.runtime.prediction import Lambdas, Model
 from evogrove.engine.forest.service import ForestService
 from evogrove.engine.forest.settings import FOLDS, MINIMISED_METRICS, ForestSettings
 from evogrove.engine.forest.warm_start import graph_as_seed, lost_parts
-from evogrove.engine.runs.forest_search import check_seed, credit
-
-_turn = threading.Lock()
-"""Lambdas learn through one `fit` for the whole process, so threads take steps in turn."""
 
 
 class InProcessSearch:
@@ -75,7 +71,7 @@ class InProcessSearch:
             self.state = IslandState(seeded, ({},), score=math.nan, records=records)
         else:
             verdict = self.step(start)
-            check_seed(verdict)
+            verdict.check_seed()
             self.notes = lost_parts(verdict)
 
     def shown(self, score: float) -> float:
@@ -83,27 +79,40 @@ class InProcessSearch:
         return -score if self.about.metric in MINIMISED_METRICS else score
 
     def step(self, mutation: Mutation) -> Verdict:
-        with _turn, torch.enable_grad():
+        with torch.enable_grad():
             state, verdict = self._service.step(to_plain(self.state), to_plain(mutation), {})
         self.state = from_plain(IslandState, state)
         return from_plain(Verdict, verdict)
 
     def search(self, steps: float = math.inf, minutes: float = math.inf) -> None:
         """Take the built-in proposer's mutations until either limit, or until it has no more."""
-        deadline, last = time.monotonic() + 60 * minutes, self.state.steps + steps
-        tried: set[str] = set()
-        while not self.unsplit and self.state.steps < last and time.monotonic() < deadline:
-            ideas = suggestions(self.about, self.state, self._guide.table(), self._seed)
-            if not (idea := next((i for i in ideas if i.mutation not in tried), None)):
-                return
+        tried: set[str] = set()  # on the graph as it is now
+
+        async def view() -> tuple[IslandState, int]:
+            return self.state, 0
+
+        async def submit(suggestion: Suggestion, version: int) -> bool:
+            if suggestion.mutation in tried:
+                return False
+            tried.add(suggestion.mutation)
             before = self.state.score
-            verdict = self.step(parse_mutation(idea.mutation))
-            self._guide.observe_change([idea.concept], credit(verdict, before))
-            tried = set() if verdict.kept else tried | {idea.mutation}
+            verdict = self.step(parse_mutation(suggestion.mutation))
+            self._guide.observe_change([suggestion.concept], verdict.credit(before))
+            if verdict.kept:
+                tried.clear()
+            return True
+
+        loop = ProposerLoop(
+            self.about, self._guide, self._seed, 0 if self.unsplit else steps, minutes
+        )
+        # Nothing here waits, so the coroutine ends in one go. It needs no event loop, which
+        # could not be started in a notebook.
+        with suppress(StopIteration):
+            loop.work(view, submit).send(None)
 
     def fitted(self) -> tuple[FittedGraph, list[torch.Tensor]]:
         """The model of all rows, and each output's (rows, k) features as its readout saw them."""
-        with _turn, torch.enable_grad():
+        with torch.enable_grad():
             self._service.executor.begin()
             fitted, blocks, notes = fit_all(self._service.executor, self.about, self.state)
         self.notes += notes
@@ -112,11 +121,9 @@ class InProcessSearch:
 
 def live_model(fitted: FittedGraph, schema: dict) -> Model:
     """What the exported module would hold, without writing it."""
-    fit = Fit()
-    scope = {"torch": torch, "F": torch.nn.functional, "math": math, "fit": fit}
 
     def lambdas(alternatives: tuple[Alternative, ...], by: str) -> Lambdas:
-        return {getattr(a, by): eval(a.code.source, scope) for a in alternatives}
+        return {getattr(a, by): compiled(a.code.source) for a in alternatives}
 
     nodes, inline = lambdas(fitted.nodes, "node"), lambdas(fitted.inline, "node")
-    return Model(nodes, inline, lambdas(fitted.outputs, "id"), fit, schema, fitted.states)
+    return Model(nodes, inline, lambdas(fitted.outputs, "id"), schema, fitted.states)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +18,14 @@ class Split:
     """Which copy of each global it uses."""
     train: Tensor
     test: Tensor
+
+
+class TrainingRows(NamedTuple):
+    """This is all that a `fit` helper is told of the rows that it learns from."""
+
+    targets: Tensor  # (rows, T), as the readout fits them
+    classes: bool
+    inner: Tensor  # each row's inner fold
 
 
 @dataclass(frozen=True)
@@ -69,3 +78,13 @@ class Samples:
             return (y - known.mean()) / known.std()
         codes = torch.arange(1 if self.classes == 2 else 0, self.classes, device=self.device)
         return (y == codes).double() * 2 - 1
+
+    def training_rows(self, split: Split) -> TrainingRows:
+        targets = self.targets(split, split.train)
+        return TrainingRows(targets, bool(self.classes), self.inner[split.train])
+
+
+def random_rows(x: Tensor, count: int, seed: int) -> Tensor:
+    """Return up to `count` rows of `x`, drawn without replacement."""
+    rows = np.random.default_rng(seed).choice(len(x), min(count, len(x)), replace=False)
+    return x[torch.as_tensor(rows, device=x.device)]

@@ -6,8 +6,6 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-Layout = Literal["table", "series", "segments"]
-
 
 class Column(BaseModel):
     """One column of a table, and how its raw values become a float32 input."""
@@ -35,11 +33,7 @@ class Schema(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    layout: Layout
-    """`table` gives an input per column. `series` gives `series`, `mask` and `length`.
-    `segments` gives `full`, `pre` and `post`, each with `_mask` and `_len`.
-    `series` is (rows, channels, length) and `mask` is (rows, length). Gaps are interpolated; where
-    the training data has any, `observed` (rows, channels, length) is 0 at them."""
+    layout: Literal["table", "series", "segments"]  # `layouts.layout_of` gives its class
     target: str
     classes: tuple[str | int | float | bool, ...] = ()
     """The labels, in the order of their codes. Empty for regression."""

@@ -7,17 +7,14 @@ Intermediate values then stay in the processor's cache, and are stored whole onl
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from evogrove.engine.forest.dataset.samples import Split
 from evogrove.engine.forest.execution.invocation import Batch, TermError, invoke
+from evogrove.engine.forest.execution.runner import TermRunner
 from evogrove.engine.forest.execution.terms import Term
-
-if TYPE_CHECKING:
-    from evogrove.engine.forest.execution.executor import Executor
 
 UNEVEN = "gives a different number of columns for different rows"
 
@@ -30,16 +27,16 @@ class BlockwisePass:
 
     def __init__(
         self,
-        executor: "Executor",
+        runner: TermRunner,
         terms: Sequence[Term],
         wanted: Collection[str],
         split: Split,
         held: dict[str, Tensor],
     ) -> None:
-        self._executor, self._terms, self._wanted = executor, terms, wanted
+        self._runner, self._terms, self._wanted = runner, terms, wanted
         self._split, self._held = split, held
-        self._total = len(executor.samples.y)
-        self._room = 0 if executor.frugal else executor.cache.budget - executor.cache.size
+        self._total = len(runner.samples.y)
+        self._room = 0 if runner.frugal else runner.cache.budget - runner.cache.size
         self._shapes: dict[str, torch.Size] = {}
         self._narrow_inputs: set[str] = set()
         self.whole: dict[str, Tensor] = {}
@@ -47,13 +44,13 @@ class BlockwisePass:
         self.seconds: dict[str, float] = defaultdict(float)
 
     def run(self) -> None:
-        first, *others = self._executor.blocks(self._executor.samples.widest)
+        first, *others = self._runner.blocks(self._runner.samples.widest)
         self._block(self._terms, first)
         later = self._narrow_tail() if others else {}
         now = [term for term in self._terms if term not in later]
         for rows in others if now else ():
             self._block(now, rows)
-        for rows in self._executor.blocks(_NARROW, first.stop) if later else ():
+        for rows in self._runner.blocks(_NARROW, first.stop) if later else ():
             self._block(list(later), rows)
         for term in self._terms:
             # A value that is not stored is paid for again by whatever reads it.
@@ -78,15 +75,15 @@ class BlockwisePass:
         return dict.fromkeys(reversed(tail))
 
     def _block(self, terms: Sequence[Term], rows: slice) -> None:
-        executor, current = self._executor, dict[str, Tensor]()
+        runner, current = self._runner, dict[str, Tensor]()
         unread = Counter(parent.key for term in terms for parent in term.parents)
         stored = self._held | self.whole
-        batch = executor.batch(rows, self._split, stored)
+        batch = runner.batch(rows, self._split, stored)
         batch.value_of = lambda t: current[t.key] if t.key in current else stored[t.key][rows]
         for term in terms:
-            if executor.broken(term):
+            if runner.broken(term):
                 continue
-            with executor.running(term):
+            with runner.running(term):
                 value = self._value(term, batch, rows)
                 if term.key in self.whole:
                     self.whole[term.key][rows] = value
@@ -98,13 +95,13 @@ class BlockwisePass:
                     current.pop(parent.key, None)
 
     def _value(self, term: Term, batch: Batch, rows: slice) -> Tensor:
-        executor, key = self._executor, term.key
+        runner, key = self._runner, term.key
         batch.input.read.clear()
         started = time.perf_counter()
         value = invoke(term, batch)
         self.seconds[key] += time.perf_counter() - started
-        done, limit = rows.stop / self._total, executor.timeout
-        if self.seconds[key] > limit * max(done, 0.1) and term.ancestry & executor.new:
+        done, limit = rows.stop / self._total, runner.timeout
+        if self.seconds[key] > limit * max(done, 0.1) and term.ancestry & runner.new:
             raise TermError(
                 f"would take about {self.seconds[key] / done:.0f} s for all rows; the limit is "
                 f"{limit:g} s"
@@ -114,9 +111,9 @@ class BlockwisePass:
         if rows.start == 0:
             if all(read[0].numel() <= _NARROW for read in batch.input.read.values()):
                 self._narrow_inputs.add(key)
-            executor.check(term, batch, value, lambda part: invoke(term, part))
+            runner.check(term, batch, value, lambda part: invoke(term, part))
             size = value.nbytes * self._total // batch.count
-            small = size < executor.cache.budget // 512
+            small = size < runner.cache.budget // 512
             costly = self.seconds[key] > value.nbytes * _STORING_SECONDS_PER_BYTE
             if key in self._wanted or small or (costly and size < self._room):
                 self._room -= size

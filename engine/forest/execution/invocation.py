@@ -12,6 +12,8 @@ from evogrove.engine.forest.execution.scope import compiled
 from evogrove.engine.forest.execution.terms import Term
 from evogrove.engine.forest.graph.lambdas import nearest
 from evogrove.engine.forest.graph.structure import FITTING, OUTPUT
+from evogrove.engine.forest.runtime.fit_apply import Fit
+from evogrove.engine.forest.runtime.interpreter import Interpreter
 
 MAX_WIDTH = 50_000
 Rows = slice | Tensor
@@ -84,41 +86,34 @@ def default_device(device: torch.device) -> AbstractContextManager[Any]:
     return nullcontext() if torch.empty(0).device == device else device
 
 
-def invoke(term: Term, batch: Batch, **provided: Tensor) -> Tensor:
-    """The term's value, of a sound shape. `provided` holds `y` and `residual`."""
-    inlined: dict[Term, Any] = {}
+def invoke(term: Term, batch: Batch, fit: Fit | None = None, **provided: Tensor) -> Tensor:
+    """Return the term's value for the batch, or raise a TermError.
 
-    def argument(reader: Term, name: str) -> Any:
+    A term that learns needs a `fit`. `provided` holds `y` and `residual` for the fitting nodes.
+    """
+    inline = {name: read for name, read in term.scope.items() if read.inline}
+
+    def value_of(name: str) -> Any:
         if name == "input":
             return batch.input
         if name == "globals":
-            return {key: batch.global_of(reader, key) for key in reader.globals}
-        if name not in reader.reads:
-            return provided[name]
-        read = reader.reads[name]
-        if not read.inline:
-            return batch.value_of(read)
-        if read not in inlined:
-            inlined[read] = call(read)  # noqa: F821 (it is deleted only after use)
-            if read.alternative.callable != callable(inlined[read]):
-                advice = "must return a function" if read.alternative.callable else _IS_FUNCTION
-                raise TermError(advice, (read.alternative.id,))
-        return inlined[read]
+            return {
+                key: batch.global_of(t, key) for t in (term, *inline.values()) for key in t.globals
+            }
+        return batch.value_of(term.scope[name]) if name in term.scope else provided[name]
 
-    def call(callee: Term) -> Any:
-        code = callee.alternative.code
-        arguments = [argument(callee, name) for name in code.parameters]  # noqa: F821
-        return compiled(code.source)(*arguments)
-
+    functions = {name: compiled(read.alternative.code.source) for name, read in inline.items()}
+    interpreter = Interpreter(fit or Fit(), functions, value_of)
     try:
-        value = call(term)
-    except TermError:
-        raise
+        value = interpreter.call(compiled(term.alternative.code.source))
     except Exception as error:
         raise _blamed(term, error) from error
     finally:
-        # The closures above refer to each other, and would hold the rows until a collection.
-        del call, argument
+        # An inline node of the wrong sort is the cause of whatever its reader then raised.
+        for name, given in interpreter.inlined.items():
+            if (alternative := inline[name].alternative).callable != callable(given):
+                advice = "must return a function" if alternative.callable else _IS_FUNCTION
+                raise TermError(advice, (alternative.id,))
     if fault := _shape_fault(term.alternative.node, value, batch.count):
         raise TermError(fault, (term.alternative.id,))
     result: Tensor = value

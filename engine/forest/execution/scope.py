@@ -11,9 +11,7 @@ from typing import Any
 import torch
 
 from evogrove.engine.forest.graph import vocabulary
-from evogrove.engine.forest.learners.recording import LearningFit
-
-fit = LearningFit()
+from evogrove.engine.forest.runtime.interpreter import Compiled
 
 
 def _never_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,7 +37,6 @@ _SCOPE = {
     },
     "torch": torch,
     "math": math,
-    "fit": fit,
     "F": SimpleNamespace(
         **{
             name: _never_in_place(getattr(torch.nn.functional, name))
@@ -50,7 +47,6 @@ _SCOPE = {
 
 
 @lru_cache(maxsize=16384)
-def compiled(source: str) -> Callable[..., Any]:
-    """The function of a lambda that `lambdas` has checked. Its file name is its source."""
-    function: Callable[..., Any] = eval(compile(source, source, "eval"), _SCOPE)
-    return function
+def compiled(source: str) -> Compiled:
+    """Compile a lambda that `lambdas` has checked. Tracebacks show its source as the file name."""
+    return eval(compile(f"lambda fit: {source}", source, "eval"), _SCOPE)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -41,6 +42,12 @@ class Term:
     ancestry: frozenset[str]
     """Its alternative's id and its ancestors'."""
     depth: int
+
+    @cached_property
+    def scope(self) -> dict[str, "Term"]:
+        """Map each node that it reads, itself or through an inline term, to that node's term."""
+        through = (read.scope for read in self.reads.values() if read.inline)
+        return self.reads | {name: term for scope in through for name, term in scope.items()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,10 @@ from evogrove.engine.forest.export.model_files import FittedGraph
 from evogrove.engine.forest.graph import configurations
 from evogrove.engine.forest.graph.island_state import HoldoutScore, IslandState
 from evogrove.engine.forest.learners.calibration import learn_link
+from evogrove.engine.forest.learners.scaling import learn_block_scaling
 from evogrove.engine.forest.runtime.fit_apply import Learned
 from evogrove.engine.forest.scoring import metrics
-from evogrove.engine.forest.scoring.columns import Block, learn_block_scaling
+from evogrove.engine.forest.scoring.columns import Block
 from evogrove.engine.forest.scoring.validation import CrossValidation, FoldResult
 from evogrove.engine.forest.settings import MINIMISED_METRICS, NUMBER_METRICS
 from evogrove.engine.forest.step.candidate_graph import refined_copies

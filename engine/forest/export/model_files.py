@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from evogrove.engine.forest.dataset.layouts import layout_of
 from evogrove.engine.forest.dataset.schema import Schema
 from evogrove.engine.forest.graph.structure import Alternative
 
@@ -48,7 +49,7 @@ def write_model(fitted: FittedGraph, schema: Schema, headline: str, folder: Path
     text = environment.get_template("model.py.jinja").render(
         fitted=fitted,
         headline=headline,
-        layout=schema.layout,
+        layout=layout_of(schema),
         weights=WEIGHTS,
         imports=[
             f"{head} {', '.join(sorted(imports[head]))}".strip()

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter
 
+from evogrove.engine.errors import UserError
 from evogrove.engine.forest.graph.configurations import Configuration
 from evogrove.engine.forest.graph.structure import Fate, Graph
 
@@ -127,6 +128,18 @@ class Verdict:
     @property
     def kept(self) -> bool:
         return self.status in ("accepted", "salvaged")
+
+    def check_seed(self) -> None:
+        """Raise a UserError unless the seed graph, whose verdict this is, was kept."""
+        if not self.kept:
+            causes = [f"{fate.id} {fate.reason}." for fate in self.fates[:3]]
+            raise UserError(" ".join(["The seed graph failed.", self.reason, *causes]))
+
+    def credit(self, before: float) -> float | None:
+        """Return what the mutation earns its concepts. A gain that was not kept earns nothing."""
+        if self.score is None:
+            return None
+        return self.score - before if self.kept else min(self.score - before, 0.0)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from evogrove.engine.forest.graph import vocabulary
+from evogrove.engine.forest.learners.registry import HELPERS
 
 MAX_CHARACTERS = 20_000
 MAX_NESTING = 150
@@ -18,6 +19,7 @@ _SYNTAX = (
     *(ast.GeneratorExp, ast.comprehension, ast.JoinedStr, ast.FormattedValue),
     *(ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.expr_context),
 )
+_LEARNING = {name for name, helper in HELPERS.items() if helper.learner}
 _WRITES = "writes to its arguments; use the form that returns a new tensor"
 
 
@@ -61,14 +63,14 @@ def parse_lambda(text: str) -> Lambda:
         parameters=tuple(argument.arg for argument in given.args),
         inputs=frozenset(filter(None, (_key_of(node, "input") for node in nodes))),
         globals=frozenset(filter(None, (_key_of(node, "globals") for node in nodes))),
-        fits=any(_helper_of(node) in vocabulary.LEARNING_HELPERS for node in nodes),
+        fits=any(_helper_of(node) in _LEARNING for node in nodes),
     )
 
 
 def parse_start(text: str) -> str:
     """Check a global's starting value and return it in one layout. Raises `LambdaError`."""
     tree = _parse(text)
-    if any(_helper_of(node) in vocabulary.LEARNING_HELPERS for node in ast.walk(tree)):
+    if any(_helper_of(node) in _LEARNING for node in ast.walk(tree)):
         raise LambdaError("cannot learn from rows; give a tensor such as torch.ones(1)")
     _check(tree, vocabulary.ATTRIBUTES | vocabulary.RANDOM_STARTS)
     return ast.unparse(tree)
@@ -186,10 +188,8 @@ def _check_name(name: str, known: set[str] | frozenset[str]) -> None:
 def _check_attribute(node: ast.Attribute, attributes: frozenset[str]) -> None:
     name = node.attr
     if _helper_of(node):
-        if name not in vocabulary.FIT_HELPERS:
-            raise LambdaError(
-                f"uses fit.{name}; the helpers are {', '.join(sorted(vocabulary.FIT_HELPERS))}"
-            )
+        if name not in HELPERS:
+            raise LambdaError(f"uses fit.{name}; the helpers are {', '.join(sorted(HELPERS))}")
     elif name in attributes:
         return
     elif name in vocabulary.RANDOM:

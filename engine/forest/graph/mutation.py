@@ -1,8 +1,6 @@
 """Reads a YAML mutation and applies it to a graph."""
 
 import keyword
-import re
-import textwrap
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,7 +18,7 @@ from evogrove.engine.forest.graph.structure import (
     Fate,
     Graph,
 )
-from evogrove.engine.text.yaml_text import check_length, load_yaml
+from evogrove.engine.text.yaml_text import load_yaml
 
 MAX_ADDITIONS = 1000
 MAX_ALTERNATIVES = 5000
@@ -28,7 +26,6 @@ MAX_CHOICES = 63
 MAX_NODES = 250
 
 EXAMPLE = "add:\n  output:\n    - \"lambda input: input['x'].abs()\"\nremove: [output_1]"
-_FENCE = re.compile(r"\A\s*```\w*[ \t]*\r?\n(.*?)```\s*\Z", re.DOTALL)
 _RESERVED = PROVIDED | vocabulary.MODULES
 
 
@@ -54,9 +51,7 @@ class Applied:
 
 def parse_mutation(text: str) -> Mutation:
     """Raises `UserError` unless `text` has the form of a mutation. Lambdas are checked later."""
-    check_length(text, "The mutation")
-    fenced = _FENCE.match(text)
-    data = load_yaml(textwrap.dedent(fenced[1] if fenced else text), "The mutation")
+    data = load_yaml(text, "The mutation")
     if not isinstance(data, dict):
         raise UserError(f"A mutation is a YAML mapping, such as:\n{EXAMPLE}")
     if unknown := [key for key in data if key not in ("add", "remove", "globals")]:

@@ -16,12 +16,6 @@ BUILTINS = _words(
     "slice sorted sum tuple zip"
 )
 
-LEARNING_HELPERS = _words(
-    "standardise standardize quantiles rank spline one_hot count group_mean target_encode "
-    "landmarks rbf leaves boost kernel network convolve shapelets"
-)
-FIT_HELPERS = LEARNING_HELPERS | _words("normal sorted stretch intervals compete msrf")
-
 FUNCTIONAL = _words(
     """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool1d adaptive_max_pool2d avg_pool1d

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from evogrove.engine.forest.learners.scaling import MARGIN
 from evogrove.engine.forest.runtime.fit_apply import Learned, to_logits
-from evogrove.engine.forest.scoring.columns import MARGIN
 
 _NEWTON_STEPS = 12
 _MAX_ROWS = 20_000

@@ -6,10 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evogrove.engine.forest.dataset.samples import TrainingRows
 from evogrove.engine.forest.dataset.splits import INNER_FOLDS
 from evogrove.engine.forest.learners.calibration import learn_link
-from evogrove.engine.forest.runtime.fit_apply import Learned, calibrated, matern, scaled, smoothed
-from evogrove.engine.forest.scoring.columns import learn_scaling
+from evogrove.engine.forest.learners.scaling import learn_scaling
+from evogrove.engine.forest.runtime.fit_apply import (
+    Learned,
+    calibrated,
+    matern,
+    process_prediction,
+    scaled,
+)
 
 _TUNING_ROWS = 640
 _TUNING_STEPS = 25
@@ -20,18 +27,15 @@ _LEAST_NOISE = 1e-6
 
 
 def gaussian_process(
-    x: Tensor,
-    targets: Tensor,
-    classes: bool,
-    inner: Tensor,
-    smoothness: float,
-    count: int,
-    seed: int,
+    training: TrainingRows, x: Tensor, smoothness: float, count: int, seed: int
 ) -> Learned:
     """Exact up to `count` rows, and past that on `count` landmarks (the Nyström method).
 
     A training row's `out_of_fold` value is from the fit to the other inner folds.
     """
+    if smoothness not in (0.5, 1.5, 2.5, math.inf):
+        raise ValueError(f"smoothness must be 0.5, 1.5, 2.5 or math.inf, not {smoothness!r}")
+    targets, classes, inner = training
     order = torch.as_tensor(np.random.default_rng(seed).permutation(len(x)), device=x.device)
     used = order[: max(count, _MAX_ELEMENTS // count)]
     state = learn_scaling(x[used])
@@ -65,7 +69,7 @@ def gaussian_process(
         state |= {"slope": link["slope"], "bias": link["bias"]}
     values = targets.new_empty(targets.shape)
     values[used] = calibrated(left_out, state)
-    values[order[len(used) :]] = smoothed(x[order[len(used) :]], state, smoothness)
+    values[order[len(used) :]] = process_prediction(x[order[len(used) :]], state, smoothness)
     return state | {"out_of_fold": values.float()}
 
 

@@ -7,14 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evogrove.engine.forest.dataset.samples import TrainingRows
 from evogrove.engine.forest.dataset.splits import INNER_FOLDS
+from evogrove.engine.forest.learners.scaling import learn_scaling
 from evogrove.engine.forest.runtime.fit_apply import (
     Learned,
     expected_target,
     network_outputs,
     scaled,
 )
-from evogrove.engine.forest.scoring.columns import learn_scaling
 
 _LAYERS = 3
 _WAVES = 8
@@ -24,14 +25,13 @@ _CHECKS = 20
 _CHECK_ROWS = 2048
 
 
-def train_networks(
-    x: Tensor, targets: Tensor, classes: bool, inner: Tensor, width: int, steps: int, seed: int
-) -> Learned:
+def train_networks(training: TrainingRows, x: Tensor, width: int, steps: int, seed: int) -> Learned:
     """Each network never sees its own inner fold.
 
     Those rows choose the moment at which the weights are kept, and take their `out_of_fold`
     values from it.
     """
+    targets, classes, inner = training
     rng = np.random.default_rng(seed)
     scaling = learn_scaling(x[:: 1 + len(x) // 100_000])
     z, y = scaled(x, scaling).float(), targets.float()

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evogrove.engine.forest.dataset.samples import TrainingRows
 from evogrove.engine.forest.runtime import signals
 from evogrove.engine.forest.runtime.fit_apply import Learned
 
@@ -32,7 +33,7 @@ def _channel_masks(rng: np.random.Generator, count: int, channels: int) -> np.nd
     return (rng.random((count, channels)).argsort(1) < sizes)[..., None]
 
 
-def draw_kernels(x: Tensor, count: int, seed: int) -> Learned:
+def draw_kernels(training: TrainingRows, x: Tensor, count: int, seed: int) -> Learned:
     """Groups of kernels. Each threshold is a quantile of one training series' responses."""
     rng = np.random.default_rng(seed)
     channels, steps = x.shape[1:]
@@ -56,7 +57,7 @@ def draw_kernels(x: Tensor, count: int, seed: int) -> Learned:
     return state | {"plan": torch.tensor(plan, device="cpu")}
 
 
-def draw_shapelets(x: Tensor, count: int, seed: int) -> Learned:
+def draw_shapelets(training: TrainingRows, x: Tensor, count: int, seed: int) -> Learned:
     """Stretches of training series. A match is what is as close as another series' best tenth."""
     rng = np.random.default_rng(seed)
     channels, steps = x.shape[1:]
@@ -75,7 +76,7 @@ def draw_shapelets(x: Tensor, count: int, seed: int) -> Learned:
         )
         masks = torch.as_tensor(_channel_masks(rng, each, channels), device=x.device)
         shapelets = (shapes[source, :, place].unflatten(1, (channels, taps)) * masks).flatten(1)
-        likeness = torch.cat(
+        similarity = torch.cat(
             [
                 (s[:, None] @ shapes[o])[:, 0]
                 for s, o in zip(shapelets.split(64), other.split(64), strict=True)
@@ -83,7 +84,7 @@ def draw_shapelets(x: Tensor, count: int, seed: int) -> Learned:
         )
         state[f"shapelets {len(plan)}"] = shapelets
         state[f"thresholds {len(plan)}"] = (
-            signals.ascending(likeness.float()).gather(1, rank)[:, 0] + 1e-6
+            signals.ascending(similarity.float()).gather(1, rank)[:, 0] + 1e-6
         )
         plan.append(dilation)
     return state | {"plan": torch.tensor(plan, device="cpu")}

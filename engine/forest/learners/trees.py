@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evogrove.engine.forest.dataset.samples import TrainingRows, random_rows
 from evogrove.engine.forest.dataset.splits import INNER_FOLDS
-from evogrove.engine.forest.runtime.fit_apply import Learned, boosted, expected_target
+from evogrove.engine.forest.runtime.fit_apply import Learned, boosted_prediction, expected_target
 from evogrove.engine.forest.runtime.signals import ascending
 
 _REACH, _PATIENCE = 40, 1.5
@@ -30,13 +31,13 @@ def column_quantiles(x: Tensor, levels: Tensor) -> Tensor:
     return ordered.gather(1, at.round().long()).nan_to_num(posinf=0)
 
 
-def random_trees(x: Tensor, count: int, depth: int, seed: int) -> Learned:
+def random_trees(training: TrainingRows, x: Tensor, trees: int, depth: int, seed: int) -> Learned:
     """Trees that ignore the target: each cut is a random point among the rows at its node."""
-    rng = np.random.default_rng(seed)
-    node = torch.zeros(count, len(x), dtype=torch.int64, device=x.device)
+    x, rng = random_rows(x, 4096, seed), np.random.default_rng(seed)
+    node = torch.zeros(trees, len(x), dtype=torch.int64, device=x.device)
     columns, cuts = [], []
     for level in range(depth):
-        shape = (count, 2**level)
+        shape = (trees, 2**level)
         column = torch.as_tensor(rng.integers(x.shape[1], size=shape), device=x.device)
         value = x.T.gather(0, column.gather(1, node))
         known = value.isfinite()
@@ -51,14 +52,15 @@ def random_trees(x: Tensor, count: int, depth: int, seed: int) -> Learned:
     return {"column": torch.cat(columns, 1), "cut": torch.cat(cuts, 1)}
 
 
-def boost(
-    x: Tensor, targets: Tensor, classes: bool, inner: Tensor, depth: int, rate: float, seed: int
-) -> Learned:
+def boost(training: TrainingRows, x: Tensor, depth: int, rate: float, seed: int) -> Learned:
     """Gradient boosting of one ensemble per inner fold, all at once.
 
     Each ensemble never sees its own inner fold. Those rows stop the boosting when their loss no
     longer falls, and take their `out_of_fold` values from it.
     """
+    if not 0.01 <= rate <= 1:
+        raise ValueError(f"rate must be from 0.01 to 1, not {rate!r}")
+    targets, classes, inner = training
     rng = np.random.default_rng(seed)
     stride = 1 + len(x) // _MAX_ROWS
     sample, y, held = x[::stride], targets[::stride].T, inner[::stride]
@@ -100,7 +102,7 @@ def boost(
         "start": start,
         "classes": torch.tensor(classes, device="cpu"),
     }
-    each = kept.permute(2, 0, 1) if stride == 1 else boosted(x, state)
+    each = kept.permute(2, 0, 1) if stride == 1 else boosted_prediction(x, state)
     return state | {"out_of_fold": each.take_along_dim(inner[:, None, None], 1)[:, 0].float()}
 
 

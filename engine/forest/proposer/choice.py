@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evogrove.engine.concepts import ConceptRow
+from evogrove.engine.forest.dataset.layouts import SEGMENTS, SERIES, TABLE, layout_of
 from evogrove.engine.forest.dataset.storage import DataSummary
 from evogrove.engine.forest.graph.annotation import quoted
 from evogrove.engine.forest.graph.island_state import IslandState
@@ -16,7 +17,7 @@ from evogrove.engine.forest.proposer.ideas import Idea, Move, MoveContext
 _AT_RANDOM = 0.3
 _OPENING = 6
 _ATTEMPTS = 4
-_MOVES = {"table": tables.MOVES, "series": series.MOVES, "segments": segments.MOVES}
+_MOVES = {TABLE: tables.MOVES, SERIES: series.MOVES, SEGMENTS: segments.MOVES}
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def suggestions(
     """For the island's next step. Take the first that repeats no earlier submission."""
     for attempt in range(_ATTEMPTS):
         rng = np.random.default_rng([seed, state.island, state.steps, attempt])
-        scene, moves = MoveContext(about, state, rng), _MOVES[about.data_schema.layout]
+        scene, moves = MoveContext(about, state, rng), _MOVES[layout_of(about.data_schema)]
         for concept in _in_order(moves, {row.path: row for row in concepts}, rng):
             if (idea := moves[concept](scene)) and (mutation := written(idea, scene)):
                 yield Suggestion(mutation, concept, idea.summary)

@@ -1,5 +1,6 @@
 """The graph that a run starts from, as a mutation of the empty graph."""
 
+from evogrove.engine.forest.dataset.layouts import SEGMENTS, SERIES, layout_of
 from evogrove.engine.forest.dataset.storage import DataSummary
 from evogrove.engine.forest.graph.mutation import Mutation
 from evogrove.engine.forest.proposer import expressions, series_text
@@ -10,12 +11,12 @@ MAX_SEPARATE = 40
 
 
 def seed_mutation(about: DataSummary, linear: bool) -> Mutation:
-    layout = about.data_schema.layout
-    if layout == "table":
+    layout = layout_of(about.data_schema)
+    if layout.has_columns:
         return Mutation(add={"output": tuple(_table(about, linear))})
     if linear:
         return Mutation(add={"output": tuple(series_text.moments(about))})
-    return _series(about) if layout == "series" else _segments(about)
+    return {SERIES: _series, SEGMENTS: _segments}[layout](about)
 
 
 def _series(about: DataSummary) -> Mutation:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from evogrove.engine.forest.dataset.layouts import SEGMENTS, layout_of
 from evogrove.engine.forest.dataset.storage import DataSummary
 
 Nodes = dict[str, tuple[str, ...]]
@@ -14,8 +15,7 @@ _LEAST_SHARE = 0.04
 _MAX_ELEMENTS = 4_000
 _NEAR = 500
 
-_SERIES = ("input['series']", "input['mask'][:, None]", "input['length'][:, None]")
-_PRE, _POST = (tuple(f"input['{p}{s}']" for s in ("", "_mask", "_len")) for p in ("pre", "post"))
+_PRE, _POST = SEGMENTS.parts
 
 
 def _mean(x: str, mask: str, length: str) -> str:
@@ -29,7 +29,7 @@ def _spread(x: str, mask: str, length: str) -> str:
 
 def moments(about: DataSummary) -> list[str]:
     """Outputs for each series' or segment's mean and spread, which read no node."""
-    parts = [_SERIES] if about.data_schema.layout == "series" else [_PRE, _POST]
+    parts = layout_of(about.data_schema).parts
     return [f"lambda input: {moment(*part)}" for part in parts for moment in (_mean, _spread)]
 
 

@@ -37,11 +37,15 @@ def encode(schema: dict, rows: Any) -> dict[str, np.ndarray]:
     array in column order. Series are an array or list of (length,) or (channels, length) arrays,
     or a long table. Segments are (values, boundary) pairs, or frames with `value` and `period`.
     """
-    if schema["layout"] == "series":
-        return encode_series(schema["shapes"], series_list(schema, rows))
-    if schema["layout"] == "segments":
-        return encode_segments(schema["shapes"], segment_list(rows))
-    columns = schema["columns"]
+    encoders = {
+        "table": lambda: encode_table(schema["columns"], rows),
+        "series": lambda: encode_series(schema["shapes"], series_list(schema, rows)),
+        "segments": lambda: encode_segments(schema["shapes"], segment_list(rows)),
+    }
+    return encoders[schema["layout"]]()
+
+
+def encode_table(columns: list[dict], rows: Any) -> dict[str, np.ndarray]:
     found = pick_columns(rows, [column["name"] for column in columns])
     return {c["name"]: encode_column(c, cells) for c, cells in zip(columns, found, strict=True)}
 

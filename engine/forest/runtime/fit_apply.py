@@ -1,7 +1,7 @@
 """What a fitted graph computes for new rows. Exported models carry a copy of this file."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,10 +20,11 @@ from evogrove.engine.forest.runtime.signals import (
     stretched,
 )
 
-Learned = dict[str, Tensor]
+Learned = dict[str, Tensor]  # what one call of a helper learned
+Columns = Tensor | Sequence[Tensor]  # each has one row per sample
 
 
-def as_columns(x: Tensor | Sequence[Tensor]) -> Tensor:
+def as_columns(x: Columns) -> Tensor:
     """(rows, k) floats, from a tensor or a list of tensors with one row per sample."""
     parts = [x] if isinstance(x, Tensor) else x
     return torch.cat([part.reshape(len(part), -1).float() for part in parts], 1)
@@ -75,12 +76,15 @@ def linked_prediction(scores: Tensor, link: Learned) -> Tensor:
 class Fit:
     """The `fit` helpers. Each call takes what it learned from `tape`, in order."""
 
-    tape: Iterator[Learned] = iter(())
+    def __init__(self, tape: Iterable[Learned] = ()) -> None:
+        self._remaining = iter(tape)
 
-    def _learned(self, helper: str, *arguments: Any) -> Learned:
-        return next(self.tape)
+    def _learned(self, helper: str, values: Tensor, /, **options: Any) -> Learned:
+        if (state := next(self._remaining, None)) is None:
+            raise ValueError("fit helpers must be called in the same order for all rows")
+        return state
 
-    def standardise(self, x: Tensor | Sequence[Tensor]) -> Tensor:
+    def standardise(self, x: Columns) -> Tensor:
         columns = as_columns(x)
         z = scaled(columns, self._learned("standardise", columns)).float()
         return z.reshape(x.shape) if isinstance(x, Tensor) else z
@@ -88,9 +92,9 @@ class Fit:
     standardize = standardise
 
     def quantiles(self, x: Tensor, q: int | float | Sequence[float] = 8) -> Tensor:
-        return self._learned("quantiles", x, q)["values"]
+        return self._learned("quantiles", x, q=q)["values"]
 
-    def rank(self, x: Tensor | Sequence[Tensor]) -> Tensor:
+    def rank(self, x: Columns) -> Tensor:
         columns = as_columns(x)
         knots = self._learned("rank", columns)["knots"]
         values = columns.detach().T.contiguous()
@@ -98,90 +102,83 @@ class Fit:
         ranks = torch.where(columns.isnan(), columns, below.T / (2 * knots.shape[1]))
         return ranks.reshape(x.shape) if isinstance(x, Tensor) else ranks
 
-    def spline(self, x: Tensor | Sequence[Tensor], knots: int = 6) -> Tensor:
+    def spline(self, x: Columns, knots: int = 6) -> Tensor:
         columns = as_columns(x)
-        state = self._learned("spline", columns, knots)
+        state = self._learned("spline", columns, knots=knots)
         ramps = (columns[:, :, None] - state["start"]) * state["slope"]
         return ramps.clamp(0, 1).flatten(1)
 
     def one_hot(self, *keys: Tensor, levels: int = 64) -> Tensor:
         key = combined_key(keys)
-        return (key[:, None] == self._learned("one_hot", key, levels)["keys"]).float()
+        return (key[:, None] == self._learned("one_hot", key, levels=levels)["keys"]).float()
 
     def count(self, *keys: Tensor) -> Tensor:
         return self._looked_up("count", keys)
 
     def group_mean(self, x: Tensor, *keys: Tensor) -> Tensor:
-        return self._looked_up("group_mean", keys, as_columns(x))
+        return self._looked_up("group_mean", keys, x=as_columns(x))
 
     def target_encode(self, *keys: Tensor, smoothing: float = 10.0) -> Tensor:
-        return self._looked_up("target_encode", keys, smoothing)
+        return self._looked_up("target_encode", keys, smoothing=smoothing)
 
-    def _looked_up(self, helper: str, keys: Sequence[Tensor], *arguments: Any) -> Tensor:
+    def _looked_up(self, helper: str, keys: Sequence[Tensor], **options: Any) -> Tensor:
         key = combined_key(keys)
-        state = self._learned(helper, key, *arguments)
+        state = self._learned(helper, key, **options)
         if "out_of_fold" in state:
             return state["out_of_fold"].squeeze(1)
         at = torch.searchsorted(state["keys"], key).clamp(max=len(state["keys"]) - 1)
         seen = state["keys"][at] == key
         return torch.where(seen[:, None], state["values"][at], state["unseen"]).squeeze(1)
 
-    def landmarks(self, x: Tensor | Sequence[Tensor], count: int = 64, seed: int = 0) -> Tensor:
-        return self._learned("landmarks", as_columns(x), count, seed)["rows"]
+    def landmarks(self, x: Columns, count: int = 64, seed: int = 0) -> Tensor:
+        return self._learned("landmarks", as_columns(x), count=count, seed=seed)["rows"]
 
-    def rbf(
-        self, x: Tensor | Sequence[Tensor], count: int = 128, width: float = 1.0, seed: int = 0
-    ) -> Tensor:
+    def rbf(self, x: Columns, count: int = 128, width: float = 1.0, seed: int = 0) -> Tensor:
         columns = as_columns(x)
-        state = self._learned("rbf", columns, count, width, seed)
+        state = self._learned("rbf", columns, count=count, width=width, seed=seed)
         z, centres = scaled(columns, state), state["centres"]
         squared = z.square().sum(1, keepdim=True) - 2 * z @ centres.T + centres.square().sum(1)
         return (torch.exp(-state["gamma"] * squared) @ state["whitening"]).float()
 
-    def leaves(
-        self, x: Tensor | Sequence[Tensor], trees: int = 16, depth: int = 3, seed: int = 0
-    ) -> Tensor:
+    def leaves(self, x: Columns, trees: int = 16, depth: int = 3, seed: int = 0) -> Tensor:
         columns = as_columns(x)
-        leaf = leaf_of(columns, self._learned("leaves", columns, trees, depth, seed))
+        leaf = leaf_of(
+            columns, self._learned("leaves", columns, trees=trees, depth=depth, seed=seed)
+        )
         return (leaf[:, :, None] == torch.arange(2**depth, device=leaf.device)).flatten(1).float()
 
-    def boost(
-        self, x: Tensor | Sequence[Tensor], depth: int = 4, rate: float = 0.1, seed: int = 0
-    ) -> Tensor:
+    def boost(self, x: Columns, depth: int = 4, rate: float = 0.1, seed: int = 0) -> Tensor:
         return self._predicted(
-            "boost", x, lambda *given: boosted(*given).mean(1), depth, rate, seed
+            "boost",
+            x,
+            lambda *given: boosted_prediction(*given).mean(1),
+            depth=depth,
+            rate=rate,
+            seed=seed,
         )
 
     def kernel(
-        self,
-        x: Tensor | Sequence[Tensor],
-        smoothness: float = 1.5,
-        count: int = 1024,
-        seed: int = 0,
+        self, x: Columns, smoothness: float = 1.5, count: int = 1024, seed: int = 0
     ) -> Tensor:
-        predict = partial(smoothed, smoothness=smoothness)
-        return self._predicted("kernel", x, predict, smoothness, count, seed)
+        predict = partial(process_prediction, smoothness=smoothness)
+        return self._predicted("kernel", x, predict, smoothness=smoothness, count=count, seed=seed)
 
-    def network(
-        self, x: Tensor | Sequence[Tensor], width: int = 64, steps: int = 500, seed: int = 0
-    ) -> Tensor:
-        return self._predicted("network", x, networked, width, steps, seed)
+    def network(self, x: Columns, width: int = 64, steps: int = 500, seed: int = 0) -> Tensor:
+        return self._predicted(
+            "network", x, network_prediction, width=width, steps=steps, seed=seed
+        )
 
     def _predicted(
-        self,
-        helper: str,
-        x: Tensor | Sequence[Tensor],
-        predict: Callable[[Tensor, Learned], Tensor],
-        *arguments: Any,
+        self, helper: str, x: Columns, predict: Callable[[Tensor, Learned], Tensor], **options: Any
     ) -> Tensor:
         columns = as_columns(x).detach()
-        state = self._learned(helper, columns, *arguments)
+        state = self._learned(helper, columns, **options)
         values = state["out_of_fold"] if "out_of_fold" in state else predict(columns, state)
         return values.float().squeeze(1)
 
     def convolve(self, x: Tensor, count: int = 2000, seed: int = 0) -> Tensor:
         x = as_series(x)
-        state = self._learned("convolve", x, count, seed)
+        state = self._learned("convolve", x, count=count, seed=seed)
         groups = [
             pooled_responses(x, state[f"kernels {at}"], state[f"thresholds {at}"], *plan)
             for at, plan in enumerate(state["plan"].tolist())
@@ -190,7 +187,7 @@ class Fit:
 
     def shapelets(self, x: Tensor, count: int = 1000, seed: int = 0) -> Tensor:
         x = as_series(x)
-        state = self._learned("shapelets", x, count, seed)
+        state = self._learned("shapelets", x, count=count, seed=seed)
         groups = [
             shapelet_matches(x, state[f"shapelets {at}"], state[f"thresholds {at}"], dilation)
             for at, dilation in enumerate(state["plan"].tolist())
@@ -235,7 +232,7 @@ def calibrated(scores: Tensor, state: Learned) -> Tensor:
     return (2 * linked_prediction(scores, state).softmax(1) - 1)[:, -scores.shape[1] :]
 
 
-def smoothed(x: Tensor, state: Learned, smoothness: float) -> Tensor:
+def process_prediction(x: Tensor, state: Learned, smoothness: float) -> Tensor:
     """(rows, targets): a Gaussian process's prediction."""
     scores = [
         matern(scaled(part, state), state["centres"], smoothness) @ state["weights"]
@@ -255,14 +252,14 @@ def network_outputs(z: Tensor, weights: Learned) -> Tensor:
     return hidden
 
 
-def networked(x: Tensor, state: Learned) -> Tensor:
+def network_prediction(x: Tensor, state: Learned) -> Tensor:
     """(rows, targets): the networks' mean prediction."""
     weights = {name: value.double() for name, value in state.items()}
     totals = [network_outputs(scaled(part, state), weights) for part in x.split(1024)]
     return expected_target(torch.cat(totals, 1), bool(state["classes"]), -1).mean(0)
 
 
-def boosted(x: Tensor, state: Learned) -> Tensor:
+def boosted_prediction(x: Tensor, state: Learned) -> Tensor:
     """(rows, ensembles, targets): each ensemble's prediction, on the scale of the target."""
     rounds, ensembles, leaves, targets = state["values"].shape
     first = torch.arange(rounds * ensembles, device=x.device) * leaves

@@ -1,7 +1,6 @@
 """Runs a fitted configuration on raw rows. Exported models carry a copy of this file."""
 
 import json
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,9 @@ from torch import Tensor
 
 from evogrove.engine.forest.runtime.encoding import encode
 from evogrove.engine.forest.runtime.fit_apply import Fit, Learned, linked_prediction, scaled
+from evogrove.engine.forest.runtime.interpreter import Compiled, Interpreter
 
-Lambdas = dict[str, Callable[..., Any]]
+Lambdas = dict[str, Compiled]
 Arrays = dict[str, dict[str, np.ndarray]]
 
 
@@ -33,11 +33,10 @@ class Model:
         nodes: Lambdas,
         inline: Lambdas,
         outputs: Lambdas,
-        fit: Fit,
         schema: dict[str, Any],
         arrays: Arrays,
     ) -> None:
-        self.nodes, self.inline, self.outputs, self.fit = nodes, inline, outputs, fit
+        self.nodes, self.inline, self.outputs = nodes, inline, outputs
         self.schema = schema
         self.classes = np.array(schema["classes"])
         self.states: dict[str, Learned] = {
@@ -48,7 +47,6 @@ class Model:
         for group, state in self.states.items():
             if group.startswith("fit "):
                 self._tapes.setdefault(group.split()[1], []).append(state)
-        self._turn = threading.Lock()  # `fit` follows one tape at a time
 
     def predict(self, rows: Any) -> np.ndarray:
         """For each row, its label or its number."""
@@ -83,25 +81,16 @@ class Model:
         for block in torch.arange(count).split(max(2, 2**19 // widest)) if count else ():
             # A lone row goes in twice, so that a lambda's .squeeze() keeps its meaning.
             taken = block.repeat(2) if len(block) == 1 else block
-            with self._turn:
-                features = self._features({name: whole[taken] for name, whole in inputs.items()})
+            features = self._features({name: whole[taken] for name, whole in inputs.items()})
             results.append(reduce(features[: len(block)]))
         return torch.cat(results)
 
     def _features(self, inputs: dict[str, Tensor]) -> Tensor:
         values: dict[str, Any] = {"input": inputs, "globals": self.states["globals"]}
 
-        def call(function: Callable[..., Any], inlined: dict[str, Any]) -> Any:
-            arguments = []
-            for name in function.__code__.co_varnames[: function.__code__.co_argcount]:
-                if name in self.inline and name not in inlined:
-                    inlined[name] = call(self.inline[name], inlined)
-                arguments.append(inlined[name] if name in self.inline else values[name])
-            return function(*arguments)
-
-        def evaluate(name: str, function: Callable[..., Any]) -> Tensor:
-            self.fit.tape = iter(self._tapes.get(name, ()))
-            return call(function, {})
+        def evaluate(name: str, function: Compiled) -> Tensor:
+            fit = Fit(self._tapes.get(name, ()))
+            return Interpreter(fit, self.inline, values.__getitem__).call(function)
 
         for name, function in self.nodes.items():
             values[name] = evaluate(name, function)

@@ -123,10 +123,10 @@ def shapelet_matches(x: Tensor, shapelets: Tensor, thresholds: Tensor, dilation:
 
     def compute(part: Tensor) -> Tensor:
         taps = shapelets.shape[1] // x.shape[1]
-        likeness = (shapelets @ shaped_windows(part, taps, dilation)).float()
-        steps, best = likeness.shape[-1], likeness.amax(-1, keepdim=True)
-        often = (likeness - thresholds[:, None]).relu_().sign_().mean(-1)
-        at_best = likeness.sub_(best).sign_().add_(1)
+        similarity = (shapelets @ shaped_windows(part, taps, dilation)).float()
+        steps, best = similarity.shape[-1], similarity.amax(-1, keepdim=True)
+        often = (similarity - thresholds[:, None]).relu_().sign_().mean(-1)
+        at_best = similarity.sub_(best).sign_().add_(1)
         place = at_best @ torch.arange(steps, device=x.device).float() / at_best.sum(-1) / steps
         return torch.stack([(1.001 - best[..., 0]).sqrt(), place, often], 1)
 

@@ -8,12 +8,9 @@ import torch
 from torch import Tensor
 
 from evogrove.engine.forest.dataset.samples import Split
+from evogrove.engine.forest.learners.scaling import learn_block_scaling, learn_scaling, part_width
 from evogrove.engine.forest.runtime.fit_apply import Learned, scaled
 
-MARGIN = 0.5
-"""How far past the training range, as a share of that range, a new row's value may lie."""
-
-_PART_ELEMENTS = 2**18
 _GROUP_ELEMENTS = 2**19
 
 
@@ -38,37 +35,6 @@ class Block:
     @property
     def size(self) -> int:
         return self.train.nbytes + self.test.nbytes
-
-
-def learn_scaling(x: Tensor, medians: bool = True) -> Learned:
-    """What `frozen.scaled` needs to standardise the columns of `x` (rows, k).
-
-    With `medians` false `x` must be finite, and so must all that is scaled later.
-    """
-    state = {}
-    if medians:
-        finite = x.isfinite()
-        median = x.masked_fill(~finite, torch.nan).nanmedian(0).values.nan_to_num(0)
-        x, state["median"] = torch.where(finite, x, median), median.double()
-    low, high = x.amin(0).double(), x.amax(0).double()
-    x = x.to(torch.float64, copy=True)
-    mean = x.mean(0)
-    spread = x.sub_(mean).square_().mean(0).sqrt()
-    # What varies only by float32 rounding is constant: scaling it up would only amplify noise.
-    varies = high - low > 4 * torch.finfo(torch.float32).eps * mean.abs()
-    return state | {
-        "low": low - MARGIN * (high - low),
-        "high": high + MARGIN * (high - low),
-        "mean": mean,
-        "scale": torch.where(varies, 1 / spread, 0),
-    }
-
-
-def learn_block_scaling(x: Tensor, medians: bool = True) -> Learned:
-    """As `learn_scaling`, to a total variance of 1."""
-    parts = [learn_scaling(part, medians) for part in x.split(_part_width(x), 1)]
-    state = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-    return state | {"scale": state["scale"] / (state["scale"] > 0).sum().clamp(min=1).sqrt()}
 
 
 def make_blocks(values: Mapping[str, Tensor], split: Split) -> Iterator[list[Block]]:
@@ -109,13 +75,9 @@ def _gaps(x: Tensor) -> Tensor:
     return (~x.isfinite()).sum(1) if gappy.any() else gappy.long()
 
 
-def _part_width(x: Tensor) -> int:
-    return max(16, _PART_ELEMENTS // max(1, len(x)))
-
-
 def _transposed(x: Tensor, state: Learned) -> Tensor:
     result = x.new_empty(x.shape[::-1])
-    for start in range(0, x.shape[1], step := _part_width(x)):
+    for start in range(0, x.shape[1], step := part_width(x)):
         part = slice(start, start + step)
         result[part] = scaled(x[:, part], {name: v[part] for name, v in state.items()}).T
     return result

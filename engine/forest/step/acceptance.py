@@ -110,39 +110,49 @@ class Judge:
         return max(changed, key=lambda option: option.evidence - option.bar)
 
     def _options(self, ranked: Sequence[Trial], useless: Collection[Term]) -> Iterator[Option]:
+        """Yield the ways to take the mutation, in order of preference.
+
+        | Option                           | It is offered                                   |
+        | those of `_output_options`       | always, for the configuration of most merit     |
+        | the top-scoring configuration    | if it gains, and at most one output is new      |
+        | the best with a new alternative  | if anything other than an output is new         |
+
+        The last is there so that a rejection reports on what was sent, not on the old graph.
+        """
         whole = self._without(ranked[0], useless) or ranked[0]
-        candidates = [term for term in whole.plan.outputs if term.alternative.id in self._new]
-        choices = len(self._new) - sum(
-            t.alternative.id in self._new for t in ranked[0].plan.outputs
-        )
-        as_it_is = self._option(whole, choices)
-        if self._lenient and as_it_is.passes:
-            yield as_it_is
-        alone = (
-            not self._removals and whole.plan.configuration == self._incumbent.plan.configuration
-        )
-        if len(candidates) > alone and (salvaged := self._salvaged(whole, candidates)):
-            trial, scores = salvaged
-            option = self._option(trial, choices + 1, scores)
-            surplus = len(whole.plan.outputs) - len(trial.plan.outputs)
-            lead = float(self._nats(joined_scores(whole.results), scores))
-            # Outputs that screening passed over must pay double to be kept all together.
-            price = 2 * self._output_cost * surplus
-            if lead > price:
-                yield as_it_is
-            yield option
-            # What screening left out is noise, unless it could not tell any one idea apart.
-            if not self._added(trial) - {*trial.plan.configuration.values()}:
-                too_dear = as_it_is.passes and as_it_is.evidence <= price
-                yield replace(as_it_is, passes=False, bar=price) if too_dear else as_it_is
-        else:
-            yield as_it_is
-        rivals = [t for t in ranked[1:] if t.score > self._incumbent.score]
-        if rivals and len(candidates) <= 1:
+        choices = len(self._new) - len(self._new_outputs(ranked[0]))
+        yield from self._output_options(whole, choices)
+        rivals = [trial for trial in ranked[1:] if trial.score > self._incumbent.score]
+        if rivals and len(self._new_outputs(whole)) <= 1:
             yield self._option(max(rivals, key=lambda trial: trial.score), len(ranked))
         if choices and len(ranked) > 1:
-            # So that a rejection reports on the new alternatives, not on the graph as it was.
             yield self._option(next((t for t in ranked if self._added(t)), ranked[0]), len(ranked))
+
+    def _output_options(self, whole: Trial, choices: int) -> list[Option]:
+        """Return the ways to take a trial's new outputs: all together, or after screening."""
+        candidates, together = self._new_outputs(whole), self._option(whole, choices)
+        same_nodes = whole.plan.configuration == self._incumbent.plan.configuration
+        nothing_to_screen = len(candidates) <= (1 if same_nodes and not self._removals else 0)
+        if (self._lenient and together.passes) or nothing_to_screen:
+            return [together]
+        if not (salvaged := self._salvaged(whole, candidates)):
+            return [together]
+        screened, nested_scores = salvaged
+        # Outputs that screening passed over must pay double to be kept all together.
+        price = 2 * self._output_cost * (len(whole.plan.outputs) - len(screened.plan.outputs))
+        worth_the_price = float(self._nats(joined_scores(whole.results), nested_scores)) > price
+        # What screening left out is noise, unless it could not tell any one idea apart.
+        none_picked = not self._added(screened) - {*screened.plan.configuration.values()}
+        too_dear = together.passes and together.evidence <= price
+        table = [
+            (worth_the_price, together),
+            (True, self._option(screened, choices + 1, nested_scores)),
+            (none_picked, replace(together, passes=False, bar=price) if too_dear else together),
+        ]
+        return [option for offered, option in table if offered]
+
+    def _new_outputs(self, trial: Trial) -> list[Term]:
+        return [term for term in trial.plan.outputs if term.alternative.id in self._new]
 
     def _salvaged(self, whole: Trial, candidates: list[Term]) -> tuple[Trial, Tensor] | None:
         """The outputs that most folds pick, and each fold's scores with its own picks.

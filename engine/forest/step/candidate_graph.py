@@ -18,6 +18,8 @@ from evogrove.engine.forest.graph.upkeep import tidy
 from evogrove.engine.forest.scoring.validation import CrossValidation, Trial
 from evogrove.engine.forest.step import refinement
 
+Faults = Mapping[Term, TermError]
+
 
 class CandidateGraph:
     """An island's graph with a mutation applied, as it is brought to evaluation."""
@@ -152,37 +154,53 @@ class CandidateGraph:
         return not any(map(self._executor.broken, plan.roots))
 
     def _blame(self, plans: Sequence[Plan]) -> bool:
-        """Fail the new alternatives that work nowhere. Returns whether there were any.
+        """Fail the new alternatives that work nowhere, and return whether there were any.
 
-        One that fails only beside some other choice stays, and that configuration is skipped.
+        The first of the three rules that blames anything decides. An alternative that fails only
+        beside some other choice stays, and that configuration is skipped.
         """
-        executor, new = self._executor, self._executor.new
         terms = [t for t in in_order(t for plan in plans for t in plan.roots) if not t.inline]
-        faults = [(t, executor.faults[t.key]) for t in terms if t.key in executor.faults]
-        worked = {a.id for term in terms if not executor.broken(term) for a in term.inlined}
-        reasons: dict[str, str] = {}
-        for term, fault in faults:
-            own = term.alternative.id
-            suspects = [id for id in (*fault.culprits, own) if id in new and id not in worked]
-            if suspects:
-                culprit = suspects[0]
-                reasons.setdefault(culprit, str(fault) + (f" (in {own})" if culprit != own else ""))
-        if not reasons:
-            sound = {id for plan in plans if self._runs(plan) for id in plan.configuration.values()}
-            for term, fault in faults:
-                why = f"breaks {term.alternative.id}, which then {fault}"
-                ancestors = [t.alternative for t in reversed(in_order([term])[:-1])]
-                if culprit := next((a.id for a in ancestors if a.id in new - sound), ""):
-                    reasons.setdefault(culprit, why)
-        if not reasons and faults and not any(map(self._runs, plans)):
-            term, fault = faults[0]
-            if term.alternative.id in new:
-                reasons[term.alternative.id] = str(fault)
-            else:
-                self.notes.append(f"No configuration runs: {term.alternative.id} {fault}.")
+        faults = {t: self._executor.faults[t.key] for t in terms if t.key in self._executor.faults}
+        if not faults:
+            return False
+        reasons = (
+            self._ran_in_a_fault(faults, terms)
+            or self._broke_a_reader(faults, plans)
+            or self._left_nothing_running(faults, plans)
+        )
         if reasons:
             self._fail(reasons)
         return bool(reasons)
+
+    def _ran_in_a_fault(self, faults: Faults, terms: Sequence[Term]) -> dict[str, str]:
+        """Blame the innermost new alternative that ran in each fault and worked in no term."""
+        worked = {a.id for term in terms if not self._executor.broken(term) for a in term.inlined}
+        suspects, reasons = self._executor.new - worked, dict[str, str]()
+        for term, fault in faults.items():
+            own = term.alternative.id
+            if culprit := next((id for id in (*fault.culprits, own) if id in suspects), ""):
+                reasons.setdefault(culprit, str(fault) + (f" (in {own})" if culprit != own else ""))
+        return reasons
+
+    def _broke_a_reader(self, faults: Faults, plans: Sequence[Plan]) -> dict[str, str]:
+        """Blame each failed term's nearest new ancestor that is in no configuration that runs."""
+        sound = {id for plan in plans if self._runs(plan) for id in plan.configuration.values()}
+        suspects, reasons = self._executor.new - sound, dict[str, str]()
+        for term, fault in faults.items():
+            ancestors = [t.alternative.id for t in reversed(in_order([term])[:-1])]
+            if culprit := next((id for id in ancestors if id in suspects), ""):
+                reasons.setdefault(culprit, f"breaks {term.alternative.id}, which then {fault}")
+        return reasons
+
+    def _left_nothing_running(self, faults: Faults, plans: Sequence[Plan]) -> dict[str, str]:
+        """If no configuration runs, blame the first failed term, or note it if it is not new."""
+        term, fault = next(iter(faults.items()))
+        if any(map(self._runs, plans)):
+            return {}
+        if term.alternative.id in self._executor.new:
+            return {term.alternative.id: str(fault)}
+        self.notes.append(f"No configuration runs: {term.alternative.id} {fault}.")
+        return {}
 
     def _touched(self) -> set[str]:
         return {name for id in self.new for name in self.graph.by_id[id].code.globals}

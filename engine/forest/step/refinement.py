@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import threading
 import time
 from collections.abc import Collection
 from dataclasses import replace
@@ -11,8 +12,9 @@ from torch import Tensor
 
 from evogrove.engine.forest.dataset.samples import Split
 from evogrove.engine.forest.execution.invocation import Batch, TermError, invoke, is_out_of_memory
-from evogrove.engine.forest.execution.scope import compiled, fit
+from evogrove.engine.forest.execution.scope import compiled
 from evogrove.engine.forest.execution.terms import Plan, in_order
+from evogrove.engine.forest.runtime.fit_apply import Fit
 from evogrove.engine.forest.scoring.validation import CrossValidation
 
 COLD_ITERATIONS = 200
@@ -24,6 +26,7 @@ _PATIENCE = 5
 _MAX_ROWS = 16_384
 _MAX_ELEMENTS = 2**22
 _MIN_ROWS = 4
+_DRAWING = threading.Lock()  # all threads share the generator that starting values come from
 
 
 class NotRefinedError(Exception):
@@ -33,10 +36,10 @@ class NotRefinedError(Exception):
 def starting_value(name: str, source: str, seed: int) -> Tensor:
     """A global's first value, drawn on the CPU so that it is the same for every device."""
     digest = hashlib.blake2b(f"{seed} {name}".encode(), digest_size=7).digest()
-    torch.default_generator.manual_seed(int.from_bytes(digest))
     try:
-        with torch.device("cpu"):
-            value = torch.as_tensor(compiled(f"lambda: ({source})")())
+        with _DRAWING, torch.device("cpu"):
+            torch.default_generator.manual_seed(int.from_bytes(digest))
+            value = torch.as_tensor(compiled(f"lambda: ({source})")(Fit())())
             if value.numel() > MAX_PARAMETERS:
                 raise ValueError(
                     f"{value.numel():,} values are over the limit of {MAX_PARAMETERS:,}"
@@ -173,10 +176,9 @@ class _Path:
 
     def _evaluate(self) -> list[Tensor]:
         for term in self._moving:
-            fit.tape = iter(self._tapes[term])
             with self._executor.running(term):
                 try:
-                    self._current[term.key] = invoke(term, self._batch)
+                    self._current[term.key] = invoke(term, self._batch, Fit(self._tapes[term]))
                 except TermError as error:
                     raise NotRefinedError(f"{term.alternative.id} {error} in training") from None
         return [self._current[term.key] for term in self._outputs]

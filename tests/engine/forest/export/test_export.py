@@ -21,7 +21,9 @@ from evogrove.engine.forest.export import final_fit
 from evogrove.engine.forest.export.model_files import write_model
 from evogrove.engine.forest.graph import vocabulary
 from evogrove.engine.forest.graph.island_state import IslandState, Verdict, from_plain, to_plain
+from evogrove.engine.forest.learners.registry import HELPERS
 from evogrove.engine.forest.proposer.seeds import seed_mutation
+from evogrove.engine.forest.runtime.fit_apply import Fit
 from evogrove.engine.forest.service import ForestService
 from evogrove.engine.forest.warm_start import graph_as_seed
 from evogrove.tasks.data.loading import dataset_from_memory, load_dataset
@@ -178,7 +180,7 @@ def exported(tmp_path_factory):
 
 def test_every_fit_helper_is_tried_here():
     tried = re.findall(r"fit\.(\w+)", TABLE_GRAPH + " ".join(SERIES_OUTPUTS))
-    assert set(tried) == vocabulary.FIT_HELPERS
+    assert set(tried) == set(HELPERS) == {n for n in vars(Fit) if not n.startswith("_")}
 
 
 @pytest.mark.parametrize("kind", MAKERS)

@@ -4,23 +4,16 @@ import numpy as np
 import pytest
 import torch
 
-from evogrove.engine.forest.learners.recording import LearningFit, TrainingRows
-from evogrove.engine.forest.runtime.fit_apply import matern, scaled
+from evogrove.engine.forest.dataset.samples import TrainingRows
+from evogrove.engine.forest.learners.recording import LearningFit
+from evogrove.engine.forest.runtime.fit_apply import Fit, matern, scaled
 
 
 def learn(call, x, y, classes=False):
     """The helper's values for its training rows, its state, and a function of new rows."""
-    fit = LearningFit()
-    with fit.recording(
-        TrainingRows(y[:, None].double(), classes, torch.arange(len(x)) % 4)
-    ) as tape:
-        own = call(fit, x)
-
-    def predict(rows):
-        fit.tape = iter(tape)
-        return call(fit, rows)
-
-    return own, tape[0], predict
+    fit = LearningFit(TrainingRows(y[:, None].double(), classes, torch.arange(len(x)) % 4))
+    own = call(fit, x)
+    return own, fit.tape[0], lambda rows: call(Fit(fit.tape), rows)
 
 
 @pytest.fixture

@@ -177,7 +177,7 @@ def test_running_out_of_memory_empties_the_cache_and_tries_in_blocks(search, mon
             sizes.append(len(input["a"]))
             if sizes[-1] > 100:
                 raise torch.OutOfMemoryError
-            return compiled(source)(input)
+            return compiled(source)(None)(input)
 
         return call
 

@@ -1,0 +1,112 @@
+"""Runs lambdas under supervision: in blocks of rows, announced, and with their faults noted."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import pairwise
+
+from torch import Tensor
+
+from evogrove.engine.forest.dataset.samples import Samples, Split
+from evogrove.engine.forest.execution.cache import Cache
+from evogrove.engine.forest.execution.independence import check_rows
+from evogrove.engine.forest.execution.invocation import (
+    Batch,
+    Rows,
+    TermError,
+    default_device,
+)
+from evogrove.engine.forest.execution.terms import Term
+
+_BLOCK_ELEMENTS = {"cpu": 2**19, "cuda": 2**26}
+_MAX_BLOCK_ROWS = {"cpu": 2**15, "cuda": 2**22}
+
+
+class TermRunner:
+    """This holds what all terms of a step share. A term that fails is noted in `faults`."""
+
+    def __init__(
+        self, samples: Samples, cache: Cache, timeout: float, report: Callable[[list[str]], None]
+    ) -> None:
+        """`report` is told which new alternatives are about to run, or only that work goes on."""
+        self.samples = samples
+        self.cache = cache
+        self.timeout = timeout
+        self._report = report
+        self._last_report = 0.0
+        self.begin()
+
+    def begin(self, frugal: bool = False) -> None:
+        """Start a step. `frugal` is for a second try after memory ran out: far smaller blocks."""
+        self.new: frozenset[str] = frozenset()
+        """The alternatives on trial. They are timed, and checked for row independence."""
+        self.frugal = frugal
+        self.faults: dict[str, TermError] = {}
+        self._checked: set[frozenset[str]] = set()
+
+    def beat(self) -> None:
+        """Show that work goes on."""
+        if time.monotonic() > self._last_report + min(1.0, self.timeout / 4):
+            self._last_report = time.monotonic()
+            self._report([])
+
+    def broken(self, term: Term) -> bool:
+        return bool(self.faults) and (
+            term.key in self.faults or any(map(self.broken, term.parents))
+        )
+
+    def batch(self, rows: Rows, split: Split, held: dict[str, Tensor]) -> Batch:
+        """`rows` of the inputs and of the whole values in `held`."""
+        count = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        return Batch(
+            self.samples.inputs,
+            rows,
+            count,
+            lambda term: held[term.key][rows],
+            lambda term, name: term.globals[name][split.copy],
+        )
+
+    @contextmanager
+    def announced(self, ids: list[str]) -> Iterator[None]:
+        """If the worker is lost within this, `ids` are to blame."""
+        self._report(ids)
+        try:
+            yield
+        finally:
+            self._report([])
+
+    @contextmanager
+    def running(self, term: Term) -> Iterator[None]:
+        """Around any call of the term's lambda: a `TermError` becomes the term's fault."""
+        self.beat()
+        suspects = term.ancestry & self.new
+        ids = sorted({a.id for a in term.inlined} & suspects or suspects)
+        try:
+            with self.announced(ids) if ids else nullcontext(), default_device(self.samples.device):
+                yield
+        except TermError as error:
+            if error.memory and not self.frugal:
+                raise MemoryError from None
+            self.faults[term.key] = TermError(str(error), error.culprits or (term.alternative.id,))
+
+    def blocks(self, width: int, start: int = 0) -> list[slice]:
+        """The rows from `start` on, in blocks that suit `width` values a row.
+
+        They end at multiples of 32 rows, so that vector instructions round alike in any of them.
+        """
+        rows, kind = len(self.samples.y), self.samples.device.type
+        size = min(_MAX_BLOCK_ROWS[kind], _BLOCK_ELEMENTS[kind] // width)
+        size = max(8, min(size, rows) // 32 if self.frugal else size)
+        size -= size % 32 if size > 32 else 0
+        # The last block takes what is left, so that no row is ever alone.
+        starts = range(start, max(start + 1, rows - size // 2), size)
+        return [slice(*ends) for ends in pairwise([*starts, rows])]
+
+    def check(
+        self, term: Term, batch: Batch, value: Tensor, evaluate: Callable[..., Tensor]
+    ) -> None:
+        """Test a new alternative's row independence, once in a step."""
+        ids = frozenset(alternative.id for alternative in term.inlined)
+        if ids & self.new and ids not in self._checked:
+            check_rows(term, batch, value, evaluate)
+            self._checked.add(ids)

@@ -1,0 +1,43 @@
+"""The one declaration of each `fit` helper. It needs no torch, so the server can check lambdas.
+
+A new helper needs a line in `HELPERS`, and a method of that name on `runtime.fit_apply.Fit`,
+which applies it to rows. If it learns, the line also names the function that does so. That takes
+the `TrainingRows`, the values and the method's options, and returns a dict of tensors.
+"""
+
+
+class Helper:
+    """`learner` is "module:function" in this package, or empty if the helper learns nothing.
+
+    Each of `ranges` gives the least and the greatest value of a whole-number option.
+    """
+
+    def __init__(self, learner: str = "", **ranges: tuple[int, int]) -> None:
+        self.learner, self.ranges = learner, ranges
+
+
+HELPERS = {
+    "standardise": Helper("numeric:standardise"),
+    "standardize": Helper("numeric:standardise"),
+    "quantiles": Helper("numeric:quantiles"),
+    "rank": Helper("numeric:rank"),
+    "spline": Helper("numeric:spline", knots=(1, 256)),
+    "landmarks": Helper("numeric:landmarks", count=(1, 10_000)),
+    "rbf": Helper("numeric:rbf", count=(1, 4096)),
+    "one_hot": Helper("categorical:one_hot", levels=(1, 10_000)),
+    "count": Helper("categorical:count"),
+    "group_mean": Helper("categorical:group_mean"),
+    "target_encode": Helper("categorical:target_encode"),
+    "leaves": Helper("trees:random_trees", trees=(1, 2048), depth=(1, 8)),
+    "boost": Helper("trees:boost", depth=(1, 8)),
+    "kernel": Helper("gaussian_process:gaussian_process", count=(1, 4096)),
+    "network": Helper("networks:train_networks", width=(1, 1024), steps=(20, 50_000)),
+    "convolve": Helper("rocket:draw_kernels", count=(1, 16_000)),
+    "shapelets": Helper("rocket:draw_shapelets", count=(1, 16_000)),
+    **dict.fromkeys(("compete", "intervals", "msrf", "stretch", "sorted", "normal"), Helper()),
+}
+
+
+def check_range(name: str, value: object, low: int, high: int) -> None:
+    if not isinstance(value, int) or not low <= value <= high:
+        raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value!r}")

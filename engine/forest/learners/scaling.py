@@ -1,0 +1,46 @@
+"""Learns how to standardise columns, for the readout and for the helpers."""
+
+import torch
+from torch import Tensor
+
+from evogrove.engine.forest.runtime.fit_apply import Learned
+
+MARGIN = 0.5
+"""How far past the training range, as a share of that range, a new row's value may lie."""
+
+_PART_ELEMENTS = 2**18
+
+
+def learn_scaling(x: Tensor, medians: bool = True) -> Learned:
+    """What `frozen.scaled` needs to standardise the columns of `x` (rows, k).
+
+    With `medians` false `x` must be finite, and so must all that is scaled later.
+    """
+    state = {}
+    if medians:
+        finite = x.isfinite()
+        median = x.masked_fill(~finite, torch.nan).nanmedian(0).values.nan_to_num(0)
+        x, state["median"] = torch.where(finite, x, median), median.double()
+    low, high = x.amin(0).double(), x.amax(0).double()
+    x = x.to(torch.float64, copy=True)
+    mean = x.mean(0)
+    spread = x.sub_(mean).square_().mean(0).sqrt()
+    # What varies only by float32 rounding is constant: scaling it up would only amplify noise.
+    varies = high - low > 4 * torch.finfo(torch.float32).eps * mean.abs()
+    return state | {
+        "low": low - MARGIN * (high - low),
+        "high": high + MARGIN * (high - low),
+        "mean": mean,
+        "scale": torch.where(varies, 1 / spread, 0),
+    }
+
+
+def learn_block_scaling(x: Tensor, medians: bool = True) -> Learned:
+    """As `learn_scaling`, to a total variance of 1."""
+    parts = [learn_scaling(part, medians) for part in x.split(part_width(x), 1)]
+    state = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+    return state | {"scale": state["scale"] / (state["scale"] > 0).sum().clamp(min=1).sqrt()}
+
+
+def part_width(x: Tensor) -> int:
+    return max(16, _PART_ELEMENTS // max(1, len(x)))
