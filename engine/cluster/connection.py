@@ -1,4 +1,4 @@
-"""Keeps a server connected to a Dask cluster, and its roster up to date.
+"""Keeps a server connected to a Dask cluster, and its pool up to date.
 
 Dask supplies the workers, the transport and TLS. Work is placed by the server, and sent with
 `Client.run`: a Dask task could neither be stopped nor be kept beside a warm process.
@@ -18,7 +18,7 @@ from anyio.abc import TaskGroup
 from evogrove.engine.cluster.address import checked_address
 from evogrove.engine.cluster.host import HostReply, answer_evogrove
 from evogrove.engine.cluster.islands import ClusterIslands
-from evogrove.engine.cluster.member import BEAT_SECONDS, SILENCE_SECONDS, Member, Send, Setback
+from evogrove.engine.cluster.member import BEAT_SECONDS, SILENCE_SECONDS, Member, Send, WorkerFault
 from evogrove.engine.cluster.programs import ClusterPrograms
 from evogrove.engine.cluster.worker_pool import WorkerPool
 from evogrove.engine.errors import UserError
@@ -34,7 +34,7 @@ except ImportError as error:
     ) from None
 
 _CONNECT_SECONDS = 10.0
-_ROLL_CALL_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _TLS_ADVICE = (
     "Set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and "
     "DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY, or the same in Dask's configuration "
@@ -51,16 +51,16 @@ class Cluster:
         self._address = checked_address(address)
         self._security = _security(self._address)
         self._confined = confined
-        self.roster = WorkerPool(self._address)
-        self.programs = ClusterPrograms(self.roster)
+        self.pool = WorkerPool(self._address)
+        self.programs = ClusterPrograms(self.pool)
 
     def islands(
         self, data: Path, settings: ForestSettings, seed: int, count: int
     ) -> ClusterIslands:
-        return ClusterIslands(self.roster, data, settings, seed, count)
+        return ClusterIslands(self.pool, data, settings, seed, count)
 
     async def check(self) -> None:
-        await self.roster.check()
+        await self.pool.check()
 
     def warm(self, kind: str) -> None:
         """Which workers a run will get is not known yet."""
@@ -77,52 +77,52 @@ class Cluster:
             try:
                 async with anyio.create_task_group() as tasks:
                     cause = await self._follow(client, tasks)
-                    self.roster.unreachable = (
+                    self.pool.unreachable = (
                         f"The Dask scheduler at {self._address} cannot be reached ({cause}). Start "
                         "it, or check the address and any certificates."
                     )
-                    self.roster.notify()
+                    self.pool.notify()
                     tasks.cancel_scope.cancel()
             finally:
                 with anyio.move_on_after(BEAT_SECONDS, shield=True):
                     await client.close()
-            await anyio.sleep(_ROLL_CALL_SECONDS)
+            await anyio.sleep(_POLL_SECONDS)
 
     async def _follow(self, client: Client, tasks: TaskGroup) -> str:
         """Attend to each worker that the scheduler lists, until it fails. Say how it did."""
         try:
             with anyio.fail_after(SILENCE_SECONDS):
                 await client
-            self.roster.unreachable = ""
+            self.pool.unreachable = ""
             while client.status == "running":
                 with anyio.fail_after(SILENCE_SECONDS):
                     listed = await client.nthreads()
-                for address in listed.keys() - self.roster.workers.keys():
-                    self.roster.workers[address] = ""
+                for address in listed.keys() - self.pool.workers.keys():
+                    self.pool.workers[address] = ""
                     tasks.start_soon(self._attend, address, partial(_send, client))
-                for address, member in self.roster.workers.items():
+                for address, member in self.pool.workers.items():
                     if address not in listed and isinstance(member, Member):
                         member.lose("it left the cluster")
-                await anyio.sleep(_ROLL_CALL_SECONDS)
+                await anyio.sleep(_POLL_SECONDS)
         except Exception as error:  # noqa: BLE001 - whatever is at the address may say anything
             return _describe(error)
         return "the connection was lost"
 
     async def _attend(self, address: str, send: Send) -> None:
         """Afterwards the next roll call tries the worker again, if it is still listed."""
-        workers, member = self.roster.workers, Member(address, send)
+        workers, member = self.pool.workers, Member(address, send)
         try:
             try:
                 await member.join(self._confined)
                 workers[address] = member
-                self.roster.notify()
+                self.pool.notify()
                 await member.keep_in_touch()
-            except (Setback, UserError) as error:
+            except (WorkerFault, UserError) as error:
                 logger.warning("%s", error)
                 if workers[address] is not member:
                     workers[address] = str(error)
             finally:
-                self.roster.notify()
+                self.pool.notify()
                 await member.leave()
             if workers[address] is not member:
                 await anyio.sleep(SILENCE_SECONDS)
@@ -145,10 +145,10 @@ async def open_cluster(address: str, confined: bool = True) -> AsyncIterator[Clu
 
 
 async def _send(
-    client: Client, address: str, visit: str, method: str, arguments: tuple[Any, ...]
+    client: Client, address: str, session: str, method: str, arguments: tuple[Any, ...]
 ) -> HostReply:
     try:
-        replies = await client.run(answer_evogrove, visit, method, arguments, workers=[address])
+        replies = await client.run(answer_evogrove, session, method, arguments, workers=[address])
     except Exception as error:  # never the work's own, which comes back as a Reply
         raise ConnectionError(_describe(error)) from error
     return replies[address]

@@ -29,7 +29,7 @@ from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.sandbox import Sandbox, WorkerLost
 
 Piece = tuple[str, int, bytes]  # a file's relative path, an offset, and the bytes there
-Forest = tuple[ForestSettings, int, int]  # a run's settings, its seed, and its islands here
+ForestShare = tuple[ForestSettings, int, int]  # a run's settings, its seed, and its islands here
 
 _hosts: dict[str, "WorkerHost"] = {}
 _slots: dict[str, anyio.Semaphore] = {}  # by worker, and shared by all of its servers
@@ -49,13 +49,13 @@ class HostReply:
 
 
 async def answer_evogrove(
-    visit: str, method: str, arguments: tuple[Any, ...], dask_worker: Any
+    session: str, method: str, arguments: tuple[Any, ...], dask_worker: Any
 ) -> HostReply:
-    """The one function that a server runs here. `visit` names its Host, which `open` makes."""
+    """The one function that a server runs here. `session` names its Host, which `open` makes."""
     if method == "open":
-        _hosts[visit] = WorkerHost(visit, dask_worker)
+        _hosts[session] = WorkerHost(session, dask_worker)
     gone = HostReply("gone", "it stopped working for this server")
-    if (host := _hosts.get(visit)) is None:
+    if (host := _hosts.get(session)) is None:
         return gone
     reply = gone
     with host.calls.one():
@@ -77,8 +77,8 @@ class WorkerHost:
     _folder: Path
     _machine: Machines
 
-    def __init__(self, visit: str, dask_worker: Any) -> None:
-        self._visit = visit
+    def __init__(self, session: str, dask_worker: Any) -> None:
+        self._session = session
         self._scratch = dask_worker.local_directory
         self._cores: int = dask_worker.state.nthreads
         self._slots = _slots.setdefault(dask_worker.id, anyio.Semaphore(self._cores))
@@ -94,7 +94,7 @@ class WorkerHost:
                 raise UserError(f"It has evogrove {found}, and the server {wanted}.")
             self._folder = Path(tempfile.mkdtemp(prefix="evogrove-", dir=self._scratch)).resolve()
         except (UserError, OSError):
-            del _hosts[self._visit]
+            del _hosts[self._session]
             raise
         self._lease.deadline = anyio.current_time() + seconds
         self._holding = asyncio.create_task(self._hold(confined, ready))
@@ -104,42 +104,42 @@ class WorkerHost:
 
     async def renew(self, seconds: float, unwanted: list[str]) -> None:
         self._lease.deadline = anyio.current_time() + seconds
-        for parcel in unwanted:
-            await self.rest(parcel)
-            await anyio.to_thread.run_sync(shutil.rmtree, self._folder / parcel, True)
+        for copy in unwanted:
+            await self.stop_processes(copy)
+            await anyio.to_thread.run_sync(shutil.rmtree, self._folder / copy, True)
 
-    async def store(self, parcel: str, pieces: list[Piece]) -> None:
-        await anyio.to_thread.run_sync(_write, self._folder / parcel, pieces)
+    async def store(self, copy: str, pieces: list[Piece]) -> None:
+        await anyio.to_thread.run_sync(_write, self._folder / copy, pieces)
 
-    async def evaluate(self, parcel: str, task: ProgramTask, code: str, seed: int) -> Evaluation:
-        task = replace(task, folder=self._stored(parcel))
+    async def evaluate(self, copy: str, task: ProgramTask, code: str, seed: int) -> Evaluation:
+        task = replace(task, folder=self._stored(copy))
         async with self._slots:
             return await self._machine.programs.evaluate(task, code, seed)
 
     async def step(
-        self, parcel: str, forest: Forest, state: IslandState, mutation: Mutation
+        self, copy: str, share: ForestShare, state: IslandState, mutation: Mutation
     ) -> tuple[IslandState, Verdict]:
-        return await self._islands(parcel, forest).step(state, mutation)
+        return await self._islands(copy, share).step(state, mutation)
 
     async def conclude(
-        self, parcel: str, forest: Forest, state: IslandState, with_holdout: bool
+        self, copy: str, share: ForestShare, state: IslandState, with_holdout: bool
     ) -> tuple[HoldoutScore, FittedGraph]:
         try:
-            return await self._islands(parcel, forest).conclude(state, with_holdout=with_holdout)
+            return await self._islands(copy, share).conclude(state, with_holdout=with_holdout)
         finally:
-            (self._folder / parcel / HOLDOUT).unlink(missing_ok=True)
+            (self._folder / copy / HOLDOUT).unlink(missing_ok=True)
 
-    async def rest(self, parcel: str) -> None:
-        if islands := self._forests.pop(parcel, None):
+    async def stop_processes(self, copy: str) -> None:
+        if islands := self._forests.pop(copy, None):
             await islands.close()
 
-    def _stored(self, parcel: str) -> Path:
-        return (self._folder / parcel).resolve(strict=True)
+    def _stored(self, copy: str) -> Path:
+        return (self._folder / copy).resolve(strict=True)
 
-    def _islands(self, parcel: str, forest: Forest) -> IslandWorkers:
-        if parcel not in self._forests:
-            self._forests[parcel] = self._machine.islands(self._stored(parcel), *forest)
-        return self._forests[parcel]
+    def _islands(self, copy: str, share: ForestShare) -> IslandWorkers:
+        if copy not in self._forests:
+            self._forests[copy] = self._machine.islands(self._stored(copy), *share)
+        return self._forests[copy]
 
     async def _hold(self, confined: bool, ready: anyio.Event) -> None:
         try:
@@ -152,7 +152,7 @@ class WorkerHost:
                     with self._lease:
                         await anyio.sleep_forever()
                 finally:
-                    del _hosts[self._visit]
+                    del _hosts[self._session]
                     self.calls.cancel()
                 while self.calls:
                     await anyio.sleep(0.01)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import anyio
 
-from evogrove.engine.cluster.host import Forest
+from evogrove.engine.cluster.host import ForestShare
 from evogrove.engine.cluster.member import Member
 from evogrove.engine.cluster.worker_pool import WorkerPool
 from evogrove.engine.forest.dataset.storage import ABOUT, HOLDOUT, SEARCH
@@ -23,19 +23,19 @@ class ClusterIslands:
     """An island stays with its worker, which holds its cache, until that worker fails."""
 
     def __init__(
-        self, roster: WorkerPool, data: Path, settings: ForestSettings, seed: int, count: int
+        self, pool: WorkerPool, data: Path, settings: ForestSettings, seed: int, count: int
     ) -> None:
-        self._roster, self._data = roster, data
+        self._pool, self._data = pool, data
         self._settings, self._seed, self._count = settings, seed, count
         self._homes: dict[int, Member] = {}
         self._visited: set[Member] = set()
 
     async def step(self, state: IslandState, mutation: Mutation) -> tuple[IslandState, Verdict]:
         async def work(member: Member) -> tuple[IslandState, Verdict]:
-            async with self._data_on(member) as parcel:
-                return await member.call("step", parcel, self._forest(member), state, mutation)
+            async with self._data_on(member) as copy:
+                return await member.call("step", copy, self._share(member), state, mutation)
 
-        return await self._roster.carry_out(partial(self._home, state.island), work)
+        return await self._pool.carry_out(partial(self._home, state.island), work)
 
     async def conclude(
         self, state: IslandState, *, with_holdout: bool = True
@@ -43,26 +43,26 @@ class ClusterIslands:
         """The holdout's rows travel only now, to one worker, which then deletes them."""
 
         async def work(member: Member) -> tuple[HoldoutScore, FittedGraph]:
-            async with self._data_on(member) as parcel:
+            async with self._data_on(member) as copy:
                 if with_holdout:
-                    await member.add(parcel, self._data, [Path(HOLDOUT)])
-                forest = self._forest(member)
-                return await member.call("conclude", parcel, forest, state, with_holdout)
+                    await member.add(copy, self._data, [Path(HOLDOUT)])
+                share = self._share(member)
+                return await member.call("conclude", copy, share, state, with_holdout)
 
-        await self._rest()
-        return await self._roster.carry_out(partial(self._home, state.island), work)
+        await self._stop_processes()
+        return await self._pool.carry_out(partial(self._home, state.island), work)
 
     async def close(self) -> None:
         for member in self._homes.values():
             member.islands -= 1
         self._homes.clear()
-        await self._rest()
+        await self._stop_processes()
 
-    async def _rest(self) -> None:
+    async def _stop_processes(self) -> None:
         visited, self._visited = self._visited, set()
         async with anyio.create_task_group() as tasks:
             for member in visited:
-                tasks.start_soon(member.rest, self._data)
+                tasks.start_soon(member.stop_processes, self._data)
 
     def _data_on(self, member: Member) -> AbstractAsyncContextManager[str]:
         self._visited.add(member)
@@ -72,10 +72,10 @@ class ClusterIslands:
     async def _home(self, island: int, failed: set[str]) -> AsyncIterator[Member]:
         home = self._homes.get(island)
         if home is None or home.lost or home.address in failed:
-            members = self._suitable(await self._roster.candidates(failed))
+            members = self._suitable(await self._pool.candidates(failed))
             if earlier := self._homes.get(island):
                 earlier.islands -= 1
-            home = min(members, key=lambda each: (each.islands + 1) / self._seats(each))
+            home = min(members, key=lambda each: (each.islands + 1) / self._capacity(each))
             home.islands += 1
             self._homes[island] = home
         yield home
@@ -87,10 +87,10 @@ class ClusterIslands:
     def _gpus(self, member: Member) -> int:
         return len(wanted_gpus(self._settings.device, member.gpus))
 
-    def _seats(self, member: Member) -> int:
+    def _capacity(self, member: Member) -> int:
         return self._gpus(member) or member.slots
 
-    def _forest(self, member: Member) -> Forest:
+    def _share(self, member: Member) -> ForestShare:
         """The worker divides its cores among its expected share of the islands."""
-        seats = sum(map(self._seats, {member, *self._suitable(self._roster.members)}))
-        return self._settings, self._seed, math.ceil(self._count * self._seats(member) / seats)
+        total = sum(map(self._capacity, {member, *self._suitable(self._pool.members)}))
+        return self._settings, self._seed, math.ceil(self._count * self._capacity(member) / total)

@@ -24,12 +24,12 @@ _PIECE_BYTES = 8 * 2**20
 Send = Callable[[str, str, str, tuple[Any, ...]], Awaitable[HostReply]]
 
 
-class Setback(Exception):
+class WorkerFault(Exception):
     """The worker failed at this work, and another may not."""
 
 
 @dataclass
-class _Parcel:
+class _FolderCopy:
     """A copy of one folder on the worker."""
 
     name: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -48,8 +48,8 @@ class Member:
         self.programs = self.islands = 0  # how many this server has placed here
         self.lost = ""  # why
         self._send = send
-        self._visit = secrets.token_hex(8)
-        self._parcels: dict[Hashable, _Parcel] = {}
+        self._session = secrets.token_hex(8)
+        self._copies: dict[Hashable, _FolderCopy] = {}
         self._calls = Calls()
 
     async def join(self, confined: bool) -> None:
@@ -59,20 +59,20 @@ class Member:
         )
 
     async def keep_in_touch(self) -> None:
-        """Raises Setback once the worker is lost."""
+        """Raises WorkerFault once the worker is lost."""
         while True:
             with self._calls.one():
                 await anyio.sleep(BEAT_SECONDS)
             stale = anyio.current_time() - _KEEP_SECONDS
-            unused = [k for k, p in self._parcels.items() if not p.users and p.last_used < stale]
-            names = [self._parcels.pop(key).name for key in unused]
+            unused = [k for k, p in self._copies.items() if not p.users and p.last_used < stale]
+            names = [self._copies.pop(key).name for key in unused]
             await self._call_promptly("renew", SILENCE_SECONDS, names)
 
     async def leave(self) -> None:
         """Spare the worker its wait before it clears up."""
         self.lose("the server left it")
         with anyio.move_on_after(BEAT_SECONDS, shield=True), suppress(ConnectionError):
-            await self._send(self.address, self._visit, "renew", (0, []))
+            await self._send(self.address, self._session, "renew", (0, []))
 
     def lose(self, reason: str) -> None:
         """End the calls in progress, so that no late answer is counted."""
@@ -84,61 +84,61 @@ class Member:
         with self._calls.one():
             if not self.lost:
                 try:
-                    reply = await self._send(self.address, self._visit, method, arguments)
+                    reply = await self._send(self.address, self._session, method, arguments)
                 except ConnectionError as error:
                     reply = HostReply("gone", str(error))
                 if reply.kind == "gone":
                     self.lose(reply.value)
         if self.lost:
-            raise self._setback
+            raise self._fault
         if reply.kind == "refused":
             raise UserError(f"On worker {self.address}: {reply.value}")
         if reply.kind == "fault":
-            raise Setback(f"Worker {self.address} failed: {reply.value.rstrip('.')}.")
+            raise WorkerFault(f"Worker {self.address} failed: {reply.value.rstrip('.')}.")
         if reply.kind == "bug":
             raise RuntimeError(f"On worker {self.address}: {reply.value}")
         return reply.value
 
     @asynccontextmanager
     async def holding(
-        self, folder: Path, files: Callable[[], Iterable[Path]], edition: Hashable = None
+        self, folder: Path, files: Callable[[], Iterable[Path]], revision: Hashable = None
     ) -> AsyncIterator[str]:
-        """The name of the worker's copy of `folder`, which is sent once for each `edition`."""
-        if (parcel := self._parcels.get((folder, edition))) is None:
-            parcel = self._parcels[folder, edition] = _Parcel()
-        parcel.users += 1
+        """The name of the worker's copy of `folder`, which is sent once for each `revision`."""
+        if (copy := self._copies.get((folder, revision))) is None:
+            copy = self._copies[folder, revision] = _FolderCopy()
+        copy.users += 1
         try:
-            async with parcel.sending:
-                if not parcel.sent:
-                    await self.add(parcel.name, folder, await anyio.to_thread.run_sync(files))
-                    parcel.sent = True
-            yield parcel.name
+            async with copy.sending:
+                if not copy.sent:
+                    await self.add(copy.name, folder, await anyio.to_thread.run_sync(files))
+                    copy.sent = True
+            yield copy.name
         finally:
-            parcel.users -= 1
-            parcel.last_used = anyio.current_time()
+            copy.users -= 1
+            copy.last_used = anyio.current_time()
 
-    async def add(self, parcel: str, folder: Path, files: Iterable[Path]) -> None:
+    async def add(self, copy: str, folder: Path, files: Iterable[Path]) -> None:
         """Send `files`, which are relative to `folder`, a few megabytes at a time."""
         batches = _batches(folder, files)
         while pieces := await anyio.to_thread.run_sync(lambda: next(batches, None)):
-            await self.call("store", parcel, pieces)
+            await self.call("store", copy, pieces)
 
-    async def rest(self, folder: Path) -> None:
+    async def stop_processes(self, folder: Path) -> None:
         """End the processes that work on the copy of `folder`. The copy stays."""
-        if parcel := self._parcels.get((folder, None)):
-            with anyio.move_on_after(2 * BEAT_SECONDS), suppress(Setback):
-                await self.call("rest", parcel.name)
+        if copy := self._copies.get((folder, None)):
+            with anyio.move_on_after(2 * BEAT_SECONDS), suppress(WorkerFault):
+                await self.call("stop_processes", copy.name)
 
     async def _call_promptly(self, method: str, *arguments: Any) -> Any:
         with anyio.move_on_after(SILENCE_SECONDS):
             return await self.call(method, *arguments)
         self.lose(f"it was silent for {SILENCE_SECONDS:g} s")
-        raise self._setback
+        raise self._fault
 
     @property
-    def _setback(self) -> Setback:
+    def _fault(self) -> WorkerFault:
         what = "was lost" if self.slots else "could not join"
-        return Setback(f"Worker {self.address} {what}: {self.lost}.")
+        return WorkerFault(f"Worker {self.address} {what}: {self.lost}.")
 
 
 def _batches(folder: Path, files: Iterable[Path]) -> Iterator[list[Piece]]:

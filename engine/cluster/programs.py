@@ -17,31 +17,31 @@ MAX_AT_ONCE = 400
 class ClusterPrograms:
     """First come, first served, each on the worker with the greatest share of its slots free."""
 
-    def __init__(self, roster: WorkerPool) -> None:
-        self._roster = roster
+    def __init__(self, pool: WorkerPool) -> None:
+        self._pool = pool
         self._queue = anyio.Lock(fast_acquire=True)
         self._connections = anyio.Semaphore(MAX_AT_ONCE, fast_acquire=True)
 
     async def evaluate(self, task: ProgramTask, code: str, seed: int = 0) -> Evaluation:
         async def work(member: Member) -> Evaluation:
-            async with member.holding(task.folder, task.files, task.version()) as parcel:
-                return await member.call("evaluate", parcel, task, code, seed)
+            async with member.holding(task.folder, task.files, task.version()) as copy:
+                return await member.call("evaluate", copy, task, code, seed)
 
         async with self._connections:
-            return await self._roster.carry_out(self._slot, work)
+            return await self._pool.carry_out(self._slot, work)
 
     @asynccontextmanager
     async def _slot(self, failed: set[str]) -> AsyncIterator[Member]:
         async with self._queue:
             while True:
-                members = await self._roster.candidates(failed)
+                members = await self._pool.candidates(failed)
                 member = min(members, key=lambda each: each.programs / each.slots)
                 if member.programs < member.slots:
                     break
-                await self._roster.changed()
+                await self._pool.changed()
             member.programs += 1
         try:
             yield member
         finally:
             member.programs -= 1
-            self._roster.notify()
+            self._pool.notify()

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import anyio
 
-from evogrove.engine.cluster.member import BEAT_SECONDS, Member, Setback
+from evogrove.engine.cluster.member import BEAT_SECONDS, Member, WorkerFault
 from evogrove.engine.errors import UserError
 
 ATTEMPTS = 4  # so that work which brings down its worker does not go on to end them all
@@ -70,9 +70,9 @@ class WorkerPool:
             async with place(failed) as member:
                 try:
                     return await work(member)
-                except Setback as setback:
+                except WorkerFault as fault:
                     failed.add(member.address)
-                    cause = str(setback)
+                    cause = str(fault)
         raise UserError(
             f"The cluster failed at this work {ATTEMPTS} times, so it was given up. {cause} "
             "Send it again if it was not itself the cause."

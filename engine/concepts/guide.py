@@ -8,7 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 from evogrove.engine.concepts.history import NO_PARENT, History
 from evogrove.engine.concepts.islands import IslandRing
-from evogrove.engine.concepts.models.utility_model import Credit
+from evogrove.engine.concepts.models.utility_model import UtilityModel
 from evogrove.engine.concepts.policies import baselines
 from evogrove.engine.concepts.policies.interface import Policy
 from evogrove.engine.concepts.policies.thompson import Thompson
@@ -131,8 +131,10 @@ class Guide:
         counts = self.history.counts()
         nodes = np.flatnonzero(self.tree.live())
         if limit is not None and len(nodes) > limit:
-            telling = np.abs(utility) / uncertainty + 0.25 * np.log1p(counts)
-            nodes = self._with_ancestors(nodes[np.argsort(-telling[nodes], kind="stable")], limit)
+            priority = np.abs(utility) / uncertainty + 0.25 * np.log1p(counts)
+            nodes = self._with_ancestors(
+                nodes[np.argsort(-priority[nodes], kind="stable")], limit
+            )
         rows = [
             ConceptRow(
                 path=self.tree.paths[node],
@@ -147,7 +149,7 @@ class Guide:
     @_on_one_thread
     def pairs(self, limit: int = 5) -> list[ConceptPair]:
         """The pairs of concepts that most surely give more together than apart."""
-        return Credit(self.history).synergies()[:limit]
+        return UtilityModel(self.history).synergies()[:limit]
 
     def _with_ancestors(self, ranked: np.ndarray, limit: int) -> np.ndarray:
         kept: set[int] = set()

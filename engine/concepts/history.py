@@ -29,8 +29,6 @@ class History:
         self.metrics: dict[str, GrowingArray] = {}
         self._scores = GrowingArray(float)
         self._parents = GrowingArray(np.intp)
-        self._counts: np.ndarray
-        self._counted: int
         self._forget_closures()
 
     def __len__(self) -> int:
@@ -73,7 +71,7 @@ class History:
         for name, column in self.metrics.items():
             column.append(_finite(metrics.get(name)))
         if self._moves == self.tree.moves:
-            self._close()
+            self._extend_closures()
         return row
 
     def active(self) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +81,7 @@ class History:
         """
         if self._moves != self.tree.moves:
             self._forget_closures()
-            self._close()
+            self._extend_closures()
         return self._nodes.values, self._starts.values
 
     def nodes_of(self, row: int) -> np.ndarray:
@@ -127,9 +125,10 @@ class History:
         self._nodes = GrowingArray(np.int32)
         self._starts = GrowingArray(np.intp)
         self._starts.append(0)
-        self._counts, self._counted = np.zeros(0, np.intp), 0
+        self._counts: np.ndarray = np.zeros(0, np.intp)
+        self._counted: int = 0
 
-    def _close(self) -> None:
+    def _extend_closures(self) -> None:
         for row in range(len(self._starts) - 1, len(self)):
             self._nodes.extend(self.tree.closure(self.named(row)))
             self._starts.append(len(self._nodes))

@@ -102,7 +102,7 @@ def alike(first: str, second: str) -> bool:
     if len(ours) == 2 and all(word.isalpha() for word in ours) and _reordered(ours, theirs):
         return True
     differing = [(a, b) for a, b in zip(ours, theirs, strict=True) if _stem(a) != _stem(b)]
-    return len(differing) == 1 and _is_slip(*differing[0])
+    return len(differing) == 1 and _is_typo(*differing[0])
 
 
 def _reordered(ours: list[str], theirs: list[str]) -> bool:
@@ -112,7 +112,7 @@ def _reordered(ours: list[str], theirs: list[str]) -> bool:
     return sum(map(len, ours)) > 8 and stems[::-1] == [_stem(word) for word in theirs]
 
 
-def _is_slip(first: str, second: str) -> bool:
+def _is_typo(first: str, second: str) -> bool:
     """One letter dropped, added or swapped with its neighbour, after the first.
 
     A replaced letter or a new first letter too often makes another word: quantile and quartile,

@@ -84,11 +84,10 @@ class ForestWorkers:
                         "step", request, self._settings.timeout, patience=self._patience
                     )
                 except WorkerLost as lost:
-                    cause = lost.cause.removeprefix("The worker ").rstrip(".")
                     if lost.last_report:
-                        blamed[str(lost.last_report[0])] = cause
-                    else:
-                        causes += [cause] * (2 if "timed out" in cause else 1)
+                        blamed[str(lost.last_report[0])] = lost.reason
+                    else:  # a crash earns one more attempt, and a timeout earns none
+                        causes += [lost.reason] * (2 if lost.timed_out else 1)
                 else:
                     return from_plain(IslandState, after), from_plain(Verdict, verdict)
         causes += (f"{id} {cause}" for id, cause in blamed.items())

@@ -31,11 +31,8 @@ _SCORER = "evogrove.engine.programs.evaluation.scoring:Scorer"
 _HOST = "evogrove.engine.programs.compat.host:PeerHost"
 # With what they import, these cover nearly all of scipy.
 _PRELOAD = (
-    "evogrove.engine.programs.evaluation.candidate",
+    *(service.partition(":")[0] for service in (_CANDIDATE, _EXECUTABLE, _SCORER, _HOST)),
     "evogrove.engine.programs.checks",
-    "evogrove.engine.programs.evaluation.executable",
-    "evogrove.engine.programs.compat.host",
-    "evogrove.engine.programs.evaluation.scoring",
     "numpy.random",
     "scipy.optimize",
     "scipy.signal",
@@ -47,7 +44,7 @@ _VERDICT_MB = 4
 
 
 @dataclass
-class _Bench:
+class _WorkerPair:
     """A warm scorer for one task, and the fork that will run its next candidate."""
 
     key: object
@@ -68,7 +65,7 @@ class ProgramEvaluator:
         self._sandbox = sandbox
         self._size = slots or cores_present()
         self._slots = anyio.Semaphore(self._size)
-        self._idle: deque[_Bench] = deque()
+        self._idle: deque[_WorkerPair] = deque()
 
     async def evaluate(self, task: ProgramTask, code: str, seed: int = 0) -> Evaluation:
         """Raises only if no program could run: UserError, or WorkerLost in a closed sandbox."""
@@ -87,53 +84,45 @@ class ProgramEvaluator:
         self, task: ProgramTask, source: str, seed: int, required: dict[str, Any]
     ) -> Evaluation:
         """One more attempt is made if something outside ended the first."""
-        attempt = partial(self._apart, task, source, seed, required)
+        attempt = partial(self._with_scorer, task, source, seed, required)
         if task.peer:
-            attempt = partial(self._together, task, task.peer, source, seed)
+            attempt = partial(self._with_peer, task, task.peer, source, seed)
         evaluation, interrupted = await attempt()
         if interrupted and evaluation.score is None:
             evaluation, _ = await attempt()
         return evaluation
 
-    async def _apart(
+    async def _with_scorer(
         self, task: ProgramTask, source: str, seed: int, required: dict[str, Any]
     ) -> tuple[Evaluation, bool]:
-        bench = await self._take(task)
-        candidate = bench.candidate
+        pair = await self._take_pair(task)
+        candidate = pair.candidate
         try:
             # Forked now, it gets ready while this candidate runs.
-            bench.candidate = await self._fork_candidate(task, bench.runtime)
-            evaluation = await _score(bench, candidate, task, source, seed, required)
+            pair.candidate = await self._fork_candidate(task, pair.runtime)
+            evaluation = await _score(pair, candidate, task, source, seed, required)
         except BaseException:
             await candidate.close()
-            await bench.close()
+            await pair.close()
             raise
         ending = await candidate.close(show_stack=evaluation.failure in ("timeout", "lost"))
         interrupted = ending.interrupted or (
-            not bench.scorer.alive and (await bench.scorer.close()).interrupted
+            not pair.scorer.alive and (await pair.scorer.close()).interrupted
         )
-        bench.uses += 1
-        if evaluation.failure == "scorer" or ending.orphaned or bench.uses >= _SCORER_USES:
-            await bench.close()
+        pair.uses += 1
+        if evaluation.failure == "scorer" or ending.orphaned or pair.uses >= _SCORER_USES:
+            await pair.close()
         else:
-            self._idle.append(bench)
+            self._idle.append(pair)
         if len(self._idle) > 2 * self._size:
             await self._idle.popleft().close()
         return with_ending(evaluation, ending, task.memory_mb), interrupted
 
-    async def _together(
+    async def _with_peer(
         self, task: ProgramTask, peer: Peer, source: str, seed: int
     ) -> tuple[Evaluation, bool]:
         runtime = task.runtime()
-        host = await self._sandbox.start(
-            _HOST,
-            limits=ResourceLimits(memory_mb=task.memory_mb, message_mb=_VERDICT_MB),
-            preload=_PRELOAD,
-            readable=[task.folder],
-            runnable=runtime.runnable,
-            python=runtime.python,
-            wait=False,
-        )
+        host = await self._start_judge(_HOST, task, runtime, task.memory_mb, wait=False)
         arguments = {
             "folder": str(task.folder),
             "evaluator": peer.evaluator,
@@ -151,26 +140,32 @@ class ProgramEvaluator:
             evaluation = evaluation.model_copy(update={"output": ""})
         return evaluation, ending.interrupted
 
-    async def _take(self, task: ProgramTask) -> _Bench:
+    async def _take_pair(self, task: ProgramTask) -> _WorkerPair:
         key = (task.folder, task.memory_mb, task.environment, task.version())
-        while bench := next((each for each in self._idle if each.key == key), None):
-            self._idle.remove(bench)
-            if bench.scorer.alive and bench.candidate.alive:
-                return bench
-            await bench.close()
+        while pair := next((each for each in self._idle if each.key == key), None):
+            self._idle.remove(pair)
+            if pair.scorer.alive and pair.candidate.alive:
+                return pair
+            await pair.close()
         runtime = task.runtime()
-        scorer = await self._sandbox.start(
-            _SCORER,
-            limits=ResourceLimits(
-                memory_mb=max(task.memory_mb, ResourceLimits.memory_mb), message_mb=_VERDICT_MB
-            ),
+        memory = max(task.memory_mb, ResourceLimits.memory_mb)
+        # Without the wait, a Python of the task's own that does not start is the task's fault.
+        scorer = await self._start_judge(_SCORER, task, runtime, memory, wait=not runtime.python)
+        return _WorkerPair(key, runtime, scorer, await self._fork_candidate(task, runtime))
+
+    async def _start_judge(
+        self, service: str, task: ProgramTask, runtime: Environment, memory_mb: int, *, wait: bool
+    ) -> Worker:
+        """Start a scorer or a peer's evaluator, either of which may read the task's folder."""
+        return await self._sandbox.start(
+            service,
+            limits=ResourceLimits(memory_mb=memory_mb, message_mb=_VERDICT_MB),
             preload=_PRELOAD,
             readable=[task.folder],
             runnable=runtime.runnable,
             python=runtime.python,
-            wait=not runtime.python,  # a Python that does not start is then the task's fault
+            wait=wait,
         )
-        return _Bench(key, runtime, scorer, await self._fork_candidate(task, runtime))
 
     async def _fork_candidate(self, task: ProgramTask, runtime: Environment) -> Worker:
         return await self._sandbox.start(
@@ -186,7 +181,7 @@ class ProgramEvaluator:
 
 
 async def _score(
-    bench: _Bench,
+    pair: _WorkerPair,
     candidate: Worker,
     task: ProgramTask,
     source: str,
@@ -204,7 +199,7 @@ async def _score(
             "source": source,
             "seed": seed,
             "public": str(task.public or ""),
-            "path": bench.runtime.path,
+            "path": pair.runtime.path,
         },
         "commands": commands,
         "parameters": dict(task.parameters),
@@ -213,13 +208,13 @@ async def _score(
         "message_bytes": ResourceLimits.message_mb * MB,
     }
     try:
-        reply = await bench.scorer.call("evaluate", arguments, timeout, peer=candidate)
+        reply = await pair.scorer.call("evaluate", arguments, timeout, peer=candidate)
     except WorkerLost as lost:
         line = stack_line(lost.output, "score.py")
         where = f" It was at line {line} of score.py." if line else ""
-        if bench.runtime.python and not bench.uses and not line:
-            where = f" It ran in {bench.runtime.python}, and printed: {lost.output[-500:]}"
-        return scorer_fault(lost.cause.replace("worker", "scorer", 1) + where)
+        if pair.runtime.python and not pair.uses and not line:
+            where = f" It ran in {pair.runtime.python}, and printed: {lost.output[-500:]}"
+        return scorer_fault(f"The scorer {lost.reason}.{where}")
     except WorkerError as error:
         return scorer_fault(f"The scorer failed: {str(error).strip()[-500:]}")
     return read_reply(reply)

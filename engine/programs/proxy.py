@@ -73,11 +73,11 @@ class Link:
                     raise self._stop(kind, cause, line)
                 self.last_error = {"failure": kind, "cause": cause, "line": line}
                 raise ProgramError(cause)
-            case ["error", str(trace)]:  # the call went well, but its result could not be sent
-                reason = trace.strip().rpartition("\n")[2]
-                if reason.startswith("MemoryError"):
-                    raise self._stop("memory", "MemoryError while sending the result")
-                reason = reason.rpartition("MessageError: ")[2]
+            # In these two cases the call went well, but its result could not be sent.
+            case ["error", {"out_of_memory": True}]:
+                raise self._stop("memory", "MemoryError while sending the result")
+            case ["error", {"trace": str(trace), "unsendable": str(reason)}]:
+                reason = reason or trace.strip().rpartition("\n")[2]
                 raise self._stop("invalid", f"The result cannot be used: {reason}. {_PLAIN}")
         raise self._garbled()
 

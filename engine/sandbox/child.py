@@ -1,7 +1,6 @@
 """The life of a fork: shed what it inherited, be confined, then answer calls."""
 
 import _signal
-import faulthandler
 import importlib
 import os
 import resource
@@ -10,10 +9,9 @@ import socket
 import sys
 import tempfile
 import traceback
-from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from evogrove.engine.sandbox import guest, messages
+from evogrove.engine.sandbox import guest, serving
 from evogrove.engine.sandbox.access import Access
 from evogrove.engine.sandbox.confinement.backends import Backend
 from evogrove.engine.sandbox.jobs import MB, Job
@@ -33,7 +31,7 @@ def run(job: Job, access: Access, backend: Backend, channel: int, output: int) -
     """Serve the job. This never returns into the warm parent's code."""
     try:
         _detach(channel, output)
-        _settle(job, access.scratch)
+        _enter_folder(job, access.scratch)
         # Not pkgutil.resolve_name, which would compile a pattern anew in each fork.
         module, _, name = job.service.partition(":")
         service = getattr(importlib.import_module(module), name)
@@ -42,7 +40,7 @@ def run(job: Job, access: Access, backend: Backend, channel: int, output: int) -
         if job.python:
             guest.become(job.python, job.service, _CHANNEL, job.limits.message_mb * MB)
         _use_threads(job.threads)  # only now, since a thread started earlier would be unconfined
-        serve(service, socket.socket(fileno=_CHANNEL), job.limits.message_mb * MB)
+        serving.serve(service, socket.socket(fileno=_CHANNEL), job.limits.message_mb * MB)
     except BaseException:  # noqa: BLE001 - the server reads the traceback as the cause
         traceback.print_exc()
     finally:
@@ -64,12 +62,10 @@ def _detach(channel: int, output: int) -> None:
     os.dup2(output, 2)
     os.dup2(channel, _CHANNEL, inheritable=False)
     os.closerange(_CHANNEL + 1, max(map(int, os.listdir("/dev/fd"))) + 1)  # noqa: PTH208
-    # A crash, or the request to stop after a timeout, prints the line that was running.
-    faulthandler.enable(2, all_threads=False)
-    faulthandler.register(signal.SIGTERM, 2, all_threads=False, chain=True)
+    serving.enable_stack_dumps()
 
 
-def _settle(job: Job, folder: str) -> None:
+def _enter_folder(job: Job, folder: str) -> None:
     os.chdir(folder)
     os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = folder
     sys.dont_write_bytecode = True
@@ -102,33 +98,3 @@ def _use_threads(count: int) -> None:
         threadpoolctl.threadpool_limits(count)
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(count)
-
-
-def serve(service_type: Any, channel: socket.socket, limit: int) -> NoReturn:
-    pid = os.getpid()
-    streams = (sys.stdout, sys.stderr)
-
-    def send(kind: str, value: Any) -> None:
-        for stream in streams:
-            with suppress(OSError, ValueError):  # full, or closed by the code that ran
-                stream.flush()
-        if os.getpid() != pid:  # that code forked, and this is the copy
-            os._exit(0)
-        channel.sendall(messages.encode([kind, value], limit))
-
-    service = service_type(lambda value: send("report", value))
-    while True:
-        # A socket to another worker may ride on the first byte of a request.
-        first, peers, _, _ = socket.recv_fds(channel, 1, 1)
-        if not first:
-            os._exit(0)
-        header = first + messages.read_exactly(channel, messages.HEADER.size - 1)
-        (size,) = messages.HEADER.unpack(header)
-        method, arguments = messages.decode(messages.read_exactly(channel, size))
-        if peers:
-            arguments["peer"] = socket.socket(fileno=peers[0])
-        try:
-            send("result", getattr(service, method)(**arguments) if method else None)
-        except Exception:  # noqa: BLE001 - raised again in the caller, as WorkerError
-            send("error", traceback.format_exc().encode(errors="replace").decode())
-        del arguments

@@ -1,14 +1,12 @@
 """Carries a confined fork over into another Python, which need not have evogrove installed.
 
-This file runs there as a script, so it, `child` and the service keep to Python 3.10's standard
+This file runs there as a script, so it, `serving` and the service keep to Python 3.10's standard
 library. Only msgpack is borrowed, which runs as pure Python where its extension does not fit.
 """
 
-import faulthandler
 import importlib.util
 import os
 import pkgutil
-import signal
 import socket
 import sys
 from importlib.machinery import PathFinder
@@ -42,13 +40,12 @@ def _main(service: str, channel: str, limit: str, libraries: str) -> None:
     sys.modules["msgpack"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["msgpack"])
 
-    from evogrove.engine.sandbox import child
+    from evogrove.engine.sandbox import serving
 
     os.set_inheritable(int(channel), False)
     sys.stdout.reconfigure(line_buffering=True, errors="replace")  # type: ignore[union-attr]
-    faulthandler.enable(2, all_threads=False)
-    faulthandler.register(signal.SIGTERM, 2, all_threads=False, chain=True)
-    child.serve(pkgutil.resolve_name(service), socket.socket(fileno=int(channel)), int(limit))
+    serving.enable_stack_dumps()
+    serving.serve(pkgutil.resolve_name(service), socket.socket(fileno=int(channel)), int(limit))
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ class Sandbox:
 
     def _parent(self, preload: frozenset[str]) -> "_WarmParent":
         if self._closed:
-            raise WorkerLost("The sandbox is closed.")
+            raise WorkerLost("is closed", subject="The sandbox")
         parent = self._parents.get(preload)
         if parent is None or not parent.alive:
             if parent is not None:
@@ -137,7 +137,7 @@ class Sandbox:
         if not parent_lost:
             return ""
         parent.stop()
-        return parent.last_words
+        return parent.final_output
 
     async def _self_test(self, again: bool = True) -> str:
         """What is wrong, or ""."""
@@ -163,7 +163,7 @@ class _WarmParent:
     """A parent process. It ends by itself when `control` closes, however the server dies."""
 
     def __init__(self, preload: frozenset[str], confined: bool) -> None:
-        self.last_words = ""
+        self.final_output = ""
         self._log = output_file()
         self.control, theirs = socket.socketpair()
         self.root = scratch.new_name()
@@ -197,7 +197,7 @@ class _WarmParent:
         self.control.close()
         scratch.remove(self.root)
         with self._log:
-            self.last_words = tail(self._log)
+            self.final_output = tail(self._log)
 
 
 def _environment() -> dict[str, str]:

@@ -22,13 +22,22 @@ class WorkerError(Exception):
 
 
 class WorkerLost(Exception):
-    """The worker timed out, crashed or was killed, and is dead."""
+    """The worker timed out, crashed or was killed, and is dead.
 
-    def __init__(self, cause: str, last_report: Any = None, output: str = "") -> None:
-        super().__init__(f"{cause}\n{output}".strip())
-        self.cause = cause
-        self.last_report = last_report
-        self.output = output
+    `reason` has no subject, as in "exited with status 1", and `cause` is the whole sentence.
+    """
+
+    def __init__(
+        self,
+        reason: str,
+        last_report: Any = None,
+        output: str = "",
+        timed_out: bool = False,
+        subject: str = "The worker",
+    ) -> None:
+        self.reason, self.cause = reason, f"{subject} {reason}."
+        self.last_report, self.output, self.timed_out = last_report, output, timed_out
+        super().__init__(f"{self.cause}\n{output}".strip())
 
 
 def output_file() -> IO[bytes]:
@@ -99,8 +108,8 @@ class Worker:
         passed = [peer._channel.fileno()] if peer else []
         async with self._turn:
             if self._ending is not None:
-                raise WorkerLost(f"The worker {self._ending.cause}.")
-            cause, last_report = "", None
+                raise WorkerLost(self._ending.cause)
+            reason, last_report, timed_out = "", None, False
             # Before the first call, what was printed may be why the service did not start.
             if self._called:
                 self._output.truncate(0)
@@ -114,9 +123,9 @@ class Worker:
                         allowed = timeout if last_report else patience or timeout
                         clock.deadline = anyio.current_time() + allowed
             except TimeoutError:
-                cause = f"timed out after {allowed:g} s"
+                reason, timed_out = f"timed out after {allowed:g} s", True
             except messages.MessageError as error:
-                cause = f"sent a bad message: {error}"
+                reason = f"sent a bad message: {error}"
             except (EOFError, ConnectionError):
                 pass
             except BaseException:
@@ -124,10 +133,10 @@ class Worker:
                 raise
             else:
                 if reply[0] == "error":
-                    raise WorkerError(str(reply[1]))
+                    raise WorkerError(reply[1])
                 return reply[1]
-            ending = await self._end(_STACK_SECONDS, interrupt=bool(cause))
-            raise WorkerLost(f"The worker {cause or ending.cause}.", last_report, ending.output)
+            ending = await self._end(_STACK_SECONDS, interrupt=bool(reason))
+            raise WorkerLost(reason or ending.cause, last_report, ending.output, timed_out)
 
     async def close(self, *, show_stack: bool = False) -> ProcessExit:
         """End the worker, and wait until its processes and files are gone. Safe to repeat.
@@ -141,11 +150,11 @@ class Worker:
                 ending = await self._end(_STACK_SECONDS if show_stack else 0, interrupt=show_stack)
         return ending
 
-    async def _reply(self) -> list[Any]:
+    async def _reply(self) -> tuple[str, Any]:
         reply = await _receive(self._channel, self._limits.message_mb * MB)
         match reply:
-            case ["report" | "result" | "error", _]:
-                return list(reply)
+            case ["report" | "result", value] | ["error", {"trace": str(value)}]:
+                return reply[0], value
         raise messages.MessageError("it is not a reply")
 
     def _kill(self) -> None:

@@ -15,7 +15,7 @@ from evogrove.engine.concepts.values import ConceptPair
 
 _CARRIES = np.array([0.0, 0.5, 1.0])
 _PENALTIES = np.array([0.3, 1.0, 3.0])
-_BOLDNESS = 2.5  # the prior's variance over the one favoured, so that one trial counts for more
+_WIDENING = 2.5  # the prior's variance over the one favoured, so that one trial counts for more
 _LEVEL_PENALTY = 0.01
 _FAILURE_WEIGHT = 0.3  # a failure is often a slip in the code, and no fault of its concepts
 _PAIRS_TESTED = 8
@@ -25,7 +25,7 @@ _PAIR_SHOWN = 2.0
 _RESIDUAL_ROWS = 4000  # the latest, so that a step costs the same however long the run is
 
 
-class Credit:
+class UtilityModel:
     """The posterior over a history's sample. Weights are in standard deviations of the score."""
 
     def __init__(self, history: History) -> None:
@@ -45,7 +45,7 @@ class Credit:
 
         self.pairs = self._find_pairs(tables[i])
         table = self._tables(_CARRIES[[i]]) if self.pairs.size else tables[[i]]
-        factors = regression.factorise(table, self._penalties(_PENALTIES[[j]] / _BOLDNESS))
+        factors = regression.factorise(table, self._penalties(_PENALTIES[[j]] / _WIDENING))
         self.posterior = regression.posterior(factors[0], count)
 
     def predict(self, active: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from evogrove.engine.concepts.elites import draw_elite
 from evogrove.engine.concepts.history import History, top
 from evogrove.engine.concepts.models import contrastive
 from evogrove.engine.concepts.models.proposer_rates import ProposerRates
-from evogrove.engine.concepts.models.utility_model import Credit
+from evogrove.engine.concepts.models.utility_model import UtilityModel
 from evogrove.engine.concepts.policies.interface import Choice, Policy
 from evogrove.engine.concepts.settings import SelectionSettings
 from evogrove.engine.directive import Directive
@@ -17,8 +17,8 @@ _CAUTION = 1.0  # standard deviations by which a concept must be harmful to be a
 _LUCK = 0.6  # of a score that concepts do not explain, the share that a child does not inherit
 # Seldom-targeted concepts get a bonus, in standard deviations of the score. They share one total,
 # so that in a large tree novelty does not drown the evidence.
-_CURIOSITY = 2.0
-_MOST_CURIOSITY = 0.3
+_NOVELTY_BONUS = 2.0
+_MAX_NOVELTY_BONUS = 0.3
 _LEAST_ROOM = 0.12  # a directive must be at least this likely to change the child
 _LEAST_COMPLEMENT = 0.25  # what a second parent must bring, in standard deviations of the score
 
@@ -28,35 +28,35 @@ class Thompson(Policy):
 
     def __init__(self, settings: SelectionSettings) -> None:
         super().__init__(settings)
-        self._fitted: tuple[object, Credit] | None = None
+        self._fitted: tuple[object, UtilityModel] | None = None
 
     def choose(
         self, history: History, rows: np.ndarray, targeted: np.ndarray, rng: np.random.Generator
     ) -> Choice:
         if np.isnan(history.scores[rows[0]]):
             return Choice(int(rng.choice(rows)), None, ())
-        credit = self._credit(history)
-        sample = credit.sample
+        model = self._model(history)
+        sample = model.sample
         leaders = rows[top(history.scores[rows], _CANDIDATES)]
         exploits = rng.random() < self.settings.p_exploit
         candidates = leaders if exploits else np.array([draw_elite(history, rows, rng)])
 
         active = sample.design(candidates)
-        hoped, feared = (credit.effects(weights, active) for weights in _beliefs(credit, rng))
-        bonus = self._curiosity(targeted[sample.nodes])
-        habits = ProposerRates(sample)
-        expected = habits.unprompted(active)
+        sampled, upper = (model.effects(weights, active) for weights in _draw_weights(model, rng))
+        bonus = self._novelty_bonus(targeted[sample.nodes])
+        rates = ProposerRates(sample)
+        expected = rates.unprompted(active)
         most = self.settings.directives
         plans, planned = _plan(
-            active, expected, hoped + bonus, feared + bonus, habits, sample.lineage, most
+            active, expected, sampled + bonus, upper + bonus, rates, sample.lineage, most
         )
 
         scores = sample.scaled(candidates)
-        luck = _LUCK * (1 - credit.carry) * (scores - credit.predict(active))
-        best = (scores - luck + ((planned - active) * hoped).sum(1)).argmax()
+        luck = _LUCK * (1 - model.carry) * (scores - model.predict(active))
+        best = (scores - luck + ((planned - active) * sampled).sum(1)).argmax()
         parent = int(candidates[best])
 
-        paths, width = history.tree.paths, credit.width
+        paths, width = history.tree.paths, model.width
         directives = [
             Directive(
                 action="try" if move < width else "avoid", concept=paths[sample.nodes[move % width]]
@@ -66,7 +66,7 @@ class Thompson(Policy):
         ]
         second = None
         if rng.random() < self.settings.p_crossover:
-            second = _complement(credit, active[best], leaders)
+            second = _complement(model, active[best], leaders)
         present = history.nodes_of(parent)
         return Choice(
             parent, second, self._with_novelty(directives, history, present, targeted, rng)
@@ -75,38 +75,38 @@ class Thompson(Policy):
     def direct(
         self, history: History, targeted: np.ndarray, rng: np.random.Generator
     ) -> tuple[Directive, ...]:
-        credit = self._credit(history)
-        sample, paths = credit.sample, history.tree.paths
+        model = self._model(history)
+        sample, paths = model.sample, history.tree.paths
         lineage = sample.lineage
         # Naming a concept brings its ancestors with it.
-        hoped, feared = (lineage @ weights[: credit.width] for weights in _beliefs(credit, rng))
-        gains = np.concatenate([hoped, -feared])
+        sampled, upper = (lineage @ weights[: model.width] for weights in _draw_weights(model, rng))
+        gains = np.concatenate([sampled, -upper])
         related = lineage + lineage.T > 0
         directives: list[Directive] = []
         while len(directives) < self.settings.directives and gains.max(initial=0) > 0:
-            avoids, column = divmod(int(gains.argmax()), credit.width)
+            avoids, column = divmod(int(gains.argmax()), model.width)
             concept = paths[sample.nodes[column]]
             directives.append(Directive(action="avoid" if avoids else "try", concept=concept))
             gains[np.tile(related[column], 2)] = 0
             if avoids:
-                gains[credit.width :] = 0  # one is enough: the rest should say what to do
+                gains[model.width :] = 0  # one is enough: the rest should say what to do
         return self._with_novelty(directives, history, np.zeros(0, np.intp), targeted, rng)
 
     def utilities(self, history: History) -> tuple[np.ndarray, np.ndarray]:
-        return self._credit(history).utilities()
+        return self._model(history).utilities()
 
-    def _credit(self, history: History) -> Credit:
+    def _model(self, history: History) -> UtilityModel:
         """The fit is a function of the history alone, so keeping the last one changes no answer."""
         version = (history, len(history), history.tree.size, history.tree.moves)
         if self._fitted is None or self._fitted[0] != version:
-            self._fitted = version, Credit(history)
+            self._fitted = version, UtilityModel(history)
         return self._fitted[1]
 
-    def _curiosity(self, targeted: np.ndarray) -> np.ndarray:
+    def _novelty_bonus(self, targeted: np.ndarray) -> np.ndarray:
         if not len(targeted):
             return targeted
         shares = contrastive.novelty(targeted, self.settings.novelty_decay)
-        return np.minimum(_CURIOSITY * shares, _MOST_CURIOSITY)
+        return np.minimum(_NOVELTY_BONUS * shares, _MAX_NOVELTY_BONUS)
 
     def _with_novelty(
         self,
@@ -134,13 +134,13 @@ class Thompson(Policy):
         )
 
 
-def _beliefs(credit: Credit, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _draw_weights(model: UtilityModel, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The weights by which concepts are tried, and those by which they are avoided.
 
     Trying a concept on a hunch yields evidence. Avoiding one hides it and all beneath it, so that
     takes evidence.
     """
-    posterior = credit.posterior
+    posterior = model.posterior
     return (
         posterior.mean + _TEMPERATURE * posterior.error(rng),
         posterior.mean + _CAUTION * posterior.deviation,
@@ -150,9 +150,9 @@ def _beliefs(credit: Credit, rng: np.random.Generator) -> tuple[np.ndarray, np.n
 def _plan(
     active: np.ndarray,
     expected: np.ndarray,
-    hoped: np.ndarray,
-    feared: np.ndarray,
-    habits: ProposerRates,
+    sampled: np.ndarray,
+    upper: np.ndarray,
+    rates: ProposerRates,
     lineage: np.ndarray,
     count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -167,10 +167,10 @@ def _plan(
         return plans, expected
     # By move, the concepts that it switches: a try its ancestors, an avoid its descendants.
     reach = np.vstack([lineage, lineage.T])
-    follow = np.tile(habits.follow, 2)
+    follow = np.tile(rates.follow, 2)
     allowed = np.hstack([1 - expected, expected * active]) >= _LEAST_ROOM
     for turn in range(count):
-        gains = np.hstack([((1 - expected) * hoped) @ lineage.T, -(expected * feared) @ lineage])
+        gains = np.hstack([((1 - expected) * sampled) @ lineage.T, -(expected * upper) @ lineage])
         gains *= follow * allowed
         moves, worthwhile = gains.argmax(1), gains.max(1) > 0
         plans[worthwhile, turn] = moves[worthwhile]
@@ -184,8 +184,8 @@ def _plan(
     return plans, expected
 
 
-def _complement(credit: Credit, active: np.ndarray, leaders: np.ndarray) -> int | None:
+def _complement(model: UtilityModel, active: np.ndarray, leaders: np.ndarray) -> int | None:
     """The leader whose concepts would add most to this parent's, if they would add enough."""
-    lacking = credit.sample.design(leaders) * (1 - active)
-    brings = credit.predict(active + lacking) - credit.predict(active[None])
+    lacking = model.sample.design(leaders) * (1 - active)
+    brings = model.predict(active + lacking) - model.predict(active[None])
     return int(leaders[brings.argmax()]) if brings.max() >= _LEAST_COMPLEMENT else None

@@ -60,14 +60,14 @@ class PeerHost:
             code = compile(source, self._evaluator.name, "exec", dont_inherit=True)
             self._names = vars(loading.run_module(code, source, self._evaluator.parent))
         except BaseException as error:  # noqa: BLE001 - the evaluator's own
-            return self._fault(error)
+            return self._evaluator_fault(error)
         return {"metrics": {name: True for name in _STAGES if name in self._names}}
 
     def stage(self, name: str) -> dict[str, Any]:
         try:
             result = self._names[name](str(self._program))
         except BaseException as error:  # noqa: BLE001 - the evaluator's or the candidate's
-            return self._blame(error)
+            return self._failure_of(error)
         given = getattr(result, "metrics", result)
         if not isinstance(given, Mapping):
             cause = f"{name}() must return a dict of metrics, not a {type(given).__name__}."
@@ -91,7 +91,7 @@ class PeerHost:
         except SystemExit:
             pass
         except BaseException as error:  # noqa: BLE001 - the evaluator's or the candidate's
-            stopped = self._blame(error)
+            stopped = self._failure_of(error)
         verdict, given = (_json(results / name) for name in ("correct.json", "metrics.json"))
         if not verdict:
             cause = f"{self._evaluator.name} ended without writing correct.json."
@@ -108,11 +108,11 @@ class PeerHost:
         texts = _lines({key: text for key, text in public.items() if isinstance(text, str)})
         return {"metrics": as_metrics(public) | metrics, "notes": f"{notes}\n{texts}".strip()}
 
-    def _blame(self, error: BaseException) -> dict[str, Any]:
+    def _failure_of(self, error: BaseException) -> dict[str, Any]:
         failure = explain(error, str(self._program))
-        return failure if failure["line"] else self._fault(error)
+        return failure if failure["line"] else self._evaluator_fault(error)
 
-    def _fault(self, error: BaseException) -> dict[str, Any]:
+    def _evaluator_fault(self, error: BaseException) -> dict[str, Any]:
         name = self._evaluator.name
         line = explain(error, name)["line"] or explain(error, str(self._evaluator))["line"]
         where = f" at line {line} of {name}" if line else ""

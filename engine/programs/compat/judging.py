@@ -79,7 +79,7 @@ async def _ask(host: Worker, method: str, arguments: dict[str, Any], timeout: fl
             raise _Failed(read_reply(reply))
         return _Stage.model_validate(reply)
     except WorkerLost as lost:
-        if "timed out" not in lost.cause:
+        if not lost.timed_out:
             raise _Failed(Evaluation(failure="lost")) from None
         cause = f"The program and its evaluator ran past their time limit of {timeout:g} s."
         raise _Failed(Evaluation(failure="timeout", cause=cause)) from None

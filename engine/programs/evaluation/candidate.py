@@ -6,6 +6,7 @@ Each method answers {"value": ...}, or {"failure": kind, "cause": text, "line": 
 import errno
 import inspect
 import os
+import socket
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -74,8 +75,7 @@ def explain(error: BaseException, filename: str) -> dict[str, Any]:
 def _is_refusal(error: OSError) -> bool:
     causes = (error, error.__context__)  # urllib wraps the error that it met
     return any(
-        isinstance(cause, PermissionError)
-        or type(cause).__name__ == "gaierror"
+        isinstance(cause, PermissionError | socket.gaierror)
         or getattr(cause, "errno", None) == errno.ENOSYS
         for cause in causes
     )

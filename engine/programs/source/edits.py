@@ -89,7 +89,7 @@ def _apply(text: str, search: list[str], replace: list[str], label: str) -> str:
     bare = "\n".join(["", *(line.rstrip(" \t") for line in lines), ""])
     for old, new in ((search, replace), _without_blank_edges(search, replace)):
         if places := list(_places("\n".join(["", *map(str.rstrip, old), ""]), bare, label)):
-            first = _only(places, bare, len(old), label, lines)
+            first = _only_match(places, bare, len(old), label, lines)
             kept = new or ([""] if first + len(old) == len(lines) else [])
             return "\n".join([*lines[:first], *kept, *lines[first + len(old) :]])
     part = "\n".join(old)
@@ -101,7 +101,7 @@ def _apply(text: str, search: list[str], replace: list[str], label: str) -> str:
         p for p in _places(part, text, label) if begins(text, p) and ends(text, p + len(part))
     ]
     if places:
-        _only(places, text, len(old), label, lines)
+        _only_match(places, text, len(old), label, lines)
         return text[: places[0]] + "\n".join(new) + text[places[0] + len(part) :]
     raise UserError(
         f"{label} matches nowhere in the program. The closest lines are:\n{_closest(text, old)}\n"
@@ -129,7 +129,7 @@ def _places(part: str, text: str, label: str) -> Iterator[int]:
         yield place
 
 
-def _only(places: list[int], text: str, length: int, label: str, lines: list[str]) -> int:
+def _only_match(places: list[int], text: str, length: int, label: str, lines: list[str]) -> int:
     """The line of the one place in `text`, which has the lines of the program."""
     firsts = [text.count("\n", 0, place) for place in places[:3]]
     if len(places) == 1:

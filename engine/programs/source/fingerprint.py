@@ -13,14 +13,14 @@ def fingerprint(code: str) -> str:
         for node in ast.walk(tree):
             if isinstance(body := getattr(node, "body", None), list):
                 body[:] = [statement for statement in body if not _is_bare_string(statement)]
-        essence = "tree " + ast.dump(tree)
+        canonical = "tree " + ast.dump(tree)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        essence = "text " + code
-    return digest(essence)
+        canonical = "text " + code
+    return digest(canonical)
 
 
-def digest(essence: str) -> str:
-    return hashlib.sha256(essence.encode(errors="surrogatepass")).hexdigest()
+def digest(canonical: str) -> str:
+    return hashlib.sha256(canonical.encode(errors="surrogatepass")).hexdigest()
 
 
 def _is_bare_string(statement: ast.stmt) -> bool:

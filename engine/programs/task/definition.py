@@ -48,7 +48,7 @@ class ProgramTask:
     def read(cls, folder: Path, options: Mapping[str, Any] = _NO_OPTIONS) -> "ProgramTask":
         """The task in `folder`. `options` may set the limits, the environment and parameters."""
         folder = folder.resolve()
-        declared, peer = _declare(folder, options)
+        declared, peer = _read_settings(folder, options)
         parameters = {name: each.default for name, each in declared.parameters.items()}
         limits = {name: getattr(declared, name) for name in OVERRIDABLE}
         initial = folder_layout.initial_in(folder, declared, is_peer=peer is not None)
@@ -65,7 +65,7 @@ class ProgramTask:
             parameters=parameters,
             best_known=declared.best_known_for(parameters),
             folder=folder,
-            environment=_place(folder, declared.environment),
+            environment=_environment_path(folder, declared.environment),
             peer=peer,
             declared=declared,
         )
@@ -73,12 +73,8 @@ class ProgramTask:
     @staticmethod
     def options_of(folder: Path) -> tuple[str, ...]:
         """The names of the options that the task in `folder` takes."""
-        declared, peer = _declare(folder, _NO_OPTIONS)
+        declared, peer = _read_settings(folder, _NO_OPTIONS)
         return (*declared.option_names, *(CHOICES if peer else ()))
-
-    @property
-    def option_names(self) -> tuple[str, ...]:
-        return self.options_of(self.folder)
 
     @property
     def language(self) -> str:
@@ -163,7 +159,7 @@ class ProgramTask:
         return self.read(folder)
 
 
-def _declare(folder: Path, options: Mapping[str, Any]) -> tuple[TaskFile, Peer | None]:
+def _read_settings(folder: Path, options: Mapping[str, Any]) -> tuple[TaskFile, Peer | None]:
     """The settings. In a peer's folder, a task.yaml is optional and overrides the peer's own."""
     scorer, settings = folder_layout.scorer_in(folder), folder / folder_layout.SETTINGS
     text = read_text(settings) if settings.exists() else ""
@@ -184,7 +180,7 @@ def write_settings(folder: Path, settings: Mapping[str, Any]) -> None:
     (folder / folder_layout.SETTINGS).write_text(text, encoding="utf-8")
 
 
-def _place(folder: Path, name: str) -> Path | None:
+def _environment_path(folder: Path, name: str) -> Path | None:
     try:
         return (folder / Path(name).expanduser()).resolve() if name else None
     except (RuntimeError, ValueError, OSError) as error:

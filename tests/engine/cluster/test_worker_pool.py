@@ -9,7 +9,7 @@ import pytest
 
 from evogrove.engine.cluster import host, member, worker_pool
 from evogrove.engine.cluster.islands import ClusterIslands
-from evogrove.engine.cluster.member import Member, Setback
+from evogrove.engine.cluster.member import Member, WorkerFault
 from evogrove.engine.cluster.worker_pool import WorkerPool
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.graph.island_state import IslandState
@@ -70,7 +70,7 @@ async def test_a_worker_clears_up_after_a_server_that_stops_renewing(worker, tmp
     await send_file(worker, tmp_path)
     await worker.member.call("renew", 0.05, [])
     await emptied(worker.local_directory)
-    with pytest.raises(Setback, match="stopped working for this server"):
+    with pytest.raises(WorkerFault, match="stopped working for this server"):
         await worker.member.keep_in_touch()
 
 
@@ -88,8 +88,8 @@ async def test_unused_files_are_deleted_and_sent_again_when_needed(worker, tmp_p
 async def test_a_closing_workers_answer_is_not_believed(worker):
     await worker.member.join(confined=False)
     worker.status.name = "closing"
-    with pytest.raises(Setback):
-        await worker.member.call("rest", "nothing")
+    with pytest.raises(WorkerFault):
+        await worker.member.call("stop_processes", "nothing")
 
 
 async def test_another_version_is_refused(worker, monkeypatch):
@@ -108,7 +108,7 @@ async def test_a_silent_worker_is_lost_with_its_calls(monkeypatch):
     silent = Member(ADDRESS, lambda *call: anyio.sleep_forever())
 
     async def expect_silence(call, *arguments):
-        with pytest.raises(Setback, match="silent"):
+        with pytest.raises(WorkerFault, match="silent"):
             await call(*arguments)
 
     async with anyio.create_task_group() as tasks:

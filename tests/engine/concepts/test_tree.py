@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evogrove.engine.concepts import MAX_CONCEPTS
+from evogrove.engine.concepts.names import MAX_CONCEPTS
 from evogrove.engine.concepts.tree import GrowingTree
 from evogrove.engine.errors import UserError
 

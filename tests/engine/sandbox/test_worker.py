@@ -33,6 +33,7 @@ async def test_reports_restart_the_clock_and_the_last_is_kept(runner):
     with pytest.raises(WorkerLost, match="timed out after 1 s") as lost:
         await run("for i in range(15): report(i); time.sleep(0.1)\nwhile True: pass", timeout=1)
     assert lost.value.last_report == 14
+    assert (lost.value.timed_out, lost.value.reason) == (True, "timed out after 1 s")
     with pytest.raises(WorkerLost):
         await run("pass")
 
@@ -52,6 +53,7 @@ async def test_a_lost_worker_says_why(runner, source, cause):
     with pytest.raises(WorkerLost) as lost:
         await run(source)
     assert cause in lost.value.cause
+    assert not lost.value.timed_out
     assert not run.worker.alive
 
 

@@ -34,7 +34,7 @@ def test_a_task_is_read_with_its_defaults(folder):
     assert (task.name, task.minimise, task.timeout, task.memory_mb) == ("fitting", False, 5, 2048)
     assert task.description == "Fit 26 discs in 5 s. Keep $x$, {braces} and {{ other }}."
     assert task.best_known == 2.5
-    assert task.option_names == (
+    assert task.options_of(task.folder) == (
         "timeout",
         "scorer_timeout",
         "memory",
