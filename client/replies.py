@@ -30,7 +30,7 @@ class Proposed:
 
 
 def without_thoughts(reply: str) -> str:
-    """What follows a model's thinking. Tags further on may be part of a program, and stay."""
+    """Return what follows a model's thinking. Later tags stay, since they may be in a program."""
     reply, start = reply.removeprefix("\ufeff").replace("\r\n", "\n"), 0
     while opening := _THOUGHT_OPENS.match(reply, start):
         closing = re.compile(f"</{opening[1]}>", re.IGNORECASE).search(reply, opening.end())
@@ -42,7 +42,7 @@ def without_thoughts(reply: str) -> str:
 
 
 def read_reply(reply: str) -> Proposed:
-    """Raises `Unusable`, with what to tell the model, if there is nothing to submit."""
+    """Return the reply's proposal, or raise `Unusable` with what to tell the model."""
     text = without_thoughts(reply)
     if not text.strip():
         raise Unusable("The reply was empty.")
@@ -67,7 +67,7 @@ def read_reply(reply: str) -> Proposed:
 
 
 def _labels(prose: list[str]) -> tuple[str, list[str]]:
-    """The last summary and concepts. Either may be on its label's line, or below it."""
+    """Return the last summary and concepts. Either may be on its label's line, or below it."""
     found: dict[str, list[str]] = {"summary": [], "concepts": []}
     values = None
     for line in filter(str.strip, prose):

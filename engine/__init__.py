@@ -1,1 +1,1 @@
-"""The searches. Nothing here knows of MCP, LLMs or terminals."""
+"""This package runs the searches. Nothing here knows of MCP, LLMs or terminals."""

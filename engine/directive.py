@@ -1,4 +1,4 @@
-"""What selection asks of a proposer. It lies apart so that the store can be read without numpy."""
+"""Defines `Directive` apart from `concepts`, so that the store can be read without numpy."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Directive(BaseModel):
-    """A request to the proposer: work this concept in, or leave it out."""
+    """A directive asks the proposer to work a concept in, or to leave it out."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -1,4 +1,4 @@
-"""What this process may compute on."""
+"""Counts the cores and GPUs that this process may use."""
 
 import os
 from pathlib import Path
@@ -11,7 +11,7 @@ def cores_present() -> int:
 
 
 def gpus_present() -> int:
-    """Judged from device files, as the server never loads torch. /dev/dxg is WSL2's."""
+    """Count GPUs by their device files, since the server never loads torch. WSL2 has /dev/dxg."""
     found = len(list(Path("/dev").glob("nvidia[0-9]*"))) or int(Path("/dev/dxg").exists())
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None:

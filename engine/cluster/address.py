@@ -1,4 +1,4 @@
-"""Which addresses may be used. Whoever can talk to Dask can run code, so only TLS goes afar."""
+"""Checks a Dask address. Whoever can reach Dask can run code, so remote addresses need TLS."""
 
 import ipaddress
 from urllib.parse import urlsplit
@@ -7,7 +7,7 @@ from evogrove.engine.errors import UserError
 
 
 def checked_address(text: str) -> str:
-    """The address as Dask takes it, with its scheme."""
+    """Return the address as Dask takes it, with its scheme, or raise UserError."""
     address = text.strip().rstrip("/")
     try:
         parts = urlsplit(address if "://" in address else f"tcp://{address}")

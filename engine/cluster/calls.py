@@ -1,4 +1,4 @@
-"""Calls that can all be ended at once, from another task."""
+"""Tracks calls in progress, so that another task can end them all at once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ class Calls:
 
     @contextmanager
     def one(self) -> Iterator[None]:
-        """A block that `cancel` cuts short, with no exception."""
+        """Run a block that `cancel` can cut short without raising an exception."""
         with anyio.CancelScope() as scope:
             self._scopes.add(scope)
             try:

@@ -1,4 +1,4 @@
-"""Keeps a server connected to a Dask cluster, and its pool up to date.
+"""Keeps a server connected to a Dask cluster, and its pool of workers up to date.
 
 Dask supplies the workers, the transport and TLS. Work is placed by the server, and sent with
 `Client.run`: a Dask task could neither be stopped nor be kept beside a warm process.
@@ -45,7 +45,7 @@ logger = logging.getLogger(__name__)
 
 
 class Cluster:
-    """Stands in for this machine. While it has no worker, work waits."""
+    """A cluster stands in for this machine. While it has no worker, work waits."""
 
     def __init__(self, address: str, confined: bool) -> None:
         self._address = checked_address(address)
@@ -63,7 +63,7 @@ class Cluster:
         await self.pool.check()
 
     def warm(self, kind: str) -> None:
-        """Which workers a run will get is not known yet."""
+        """Do nothing, since it is not yet known which workers a run will get."""
 
     async def stay_connected(self) -> None:
         while True:
@@ -89,7 +89,7 @@ class Cluster:
             await anyio.sleep(_POLL_SECONDS)
 
     async def _follow(self, client: Client, tasks: TaskGroup) -> str:
-        """Attend to each worker that the scheduler lists, until it fails. Say how it did."""
+        """Attend to each worker that the scheduler lists. When the scheduler fails, return why."""
         try:
             with anyio.fail_after(SILENCE_SECONDS):
                 await client
@@ -109,7 +109,7 @@ class Cluster:
         return "the connection was lost"
 
     async def _attend(self, address: str, send: Send) -> None:
-        """Afterwards the next roll call tries the worker again, if it is still listed."""
+        """Join a worker and keep in touch until it is lost. The next poll may try it again."""
         workers, member = self.pool.workers, Member(address, send)
         try:
             try:
@@ -132,9 +132,9 @@ class Cluster:
 
 @asynccontextmanager
 async def open_cluster(address: str, confined: bool = True) -> AsyncIterator[Cluster]:
-    """Raises UserError for a setting that cannot work. It connects in the background."""
+    """Connect in the background. Raise UserError at once for a setting that cannot work."""
     cluster = Cluster(address, confined)
-    # What matters of these is reported in our own words, without Dask's tracebacks.
+    # We report what matters in these logs in our own words, without Dask's tracebacks.
     logging.getLogger("distributed").handlers = [logging.NullHandler()]
     logging.getLogger("distributed").propagate = False
     warnings.simplefilter("ignore", VersionMismatchWarning)
@@ -149,7 +149,7 @@ async def _send(
 ) -> HostReply:
     try:
         replies = await client.run(answer_evogrove, session, method, arguments, workers=[address])
-    except Exception as error:  # never the work's own, which comes back as a Reply
+    except Exception as error:  # never the work's own, which comes back as a HostReply
         raise ConnectionError(_describe(error)) from error
     return replies[address]
 
@@ -161,7 +161,7 @@ def _describe(error: Exception) -> str:
 
 
 def _security(address: str) -> Security:
-    """Dask's own settings. With TLS, each side must show a certificate from the one authority."""
+    """Read Dask's security settings. With TLS, both sides need a certificate from one authority."""
     if not address.startswith("tls://"):
         return Security(require_encryption=False)
     try:

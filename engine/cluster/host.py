@@ -1,4 +1,4 @@
-"""What runs in a Dask worker: for each server that uses it, a sandbox and a folder of files.
+"""Runs in a Dask worker, and keeps a sandbox and a folder of files for each server that uses it.
 
 It lives on the worker's event loop, which only waits: the work is done by confined processes.
 """
@@ -42,7 +42,7 @@ logging.getLogger("distributed.worker").addFilter(
 
 @dataclass(frozen=True)
 class HostReply:
-    """`refused` would be so on any worker, while a `fault` is this worker's own."""
+    """Any worker would give the same `refused` reply, while a `fault` is this worker's own."""
 
     kind: Literal["result", "refused", "fault", "gone", "bug"]
     value: Any
@@ -51,7 +51,7 @@ class HostReply:
 async def answer_evogrove(
     session: str, method: str, arguments: tuple[Any, ...], dask_worker: Any
 ) -> HostReply:
-    """The one function that a server runs here. `session` names its Host, which `open` makes."""
+    """Call a method of the `WorkerHost` for `session`. A server runs no other function here."""
     if method == "open":
         _hosts[session] = WorkerHost(session, dask_worker)
     gone = HostReply("gone", "it stopped working for this server")
@@ -72,7 +72,7 @@ async def answer_evogrove(
 
 
 class WorkerHost:
-    """It ends when its server stops renewing it, and leaves no process or file."""
+    """A host ends when its server stops renewing its lease, and leaves no process or file."""
 
     _folder: Path
     _machine: Machines
@@ -87,7 +87,7 @@ class WorkerHost:
         self._lease = anyio.CancelScope()
 
     async def open(self, wanted: str, confined: bool, seconds: float) -> tuple[int, int]:
-        """Prove that code can run here. Give the numbers of slots and of GPUs."""
+        """Prove that code can run here, and return the numbers of slots and of GPUs."""
         ready = anyio.Event()
         try:
             if (found := version("evogrove")) != wanted:

@@ -1,4 +1,4 @@
-"""Gives each island of a forest run a home on the cluster."""
+"""Assigns each island of a forest run to a worker of the cluster."""
 
 import math
 from collections.abc import AsyncIterator
@@ -40,7 +40,7 @@ class ClusterIslands:
     async def conclude(
         self, state: IslandState, *, with_holdout: bool = True
     ) -> tuple[HoldoutScore, FittedGraph]:
-        """The holdout's rows travel only now, to one worker, which then deletes them."""
+        """Fit the final model. Only now is the holdout sent, to one worker that deletes it."""
 
         async def work(member: Member) -> tuple[HoldoutScore, FittedGraph]:
             async with self._data_on(member) as copy:
@@ -81,7 +81,7 @@ class ClusterIslands:
         yield home
 
     def _suitable(self, members: list[Member]) -> list[Member]:
-        """Those with the GPU that is wanted, if any has it. If not, the worker will say so."""
+        """Return the members with the wanted GPU, or all if none has it, so that one says why."""
         return [each for each in members if self._gpus(each)] or members
 
     def _gpus(self, member: Member) -> int:
@@ -91,6 +91,6 @@ class ClusterIslands:
         return self._gpus(member) or member.slots
 
     def _share(self, member: Member) -> ForestShare:
-        """The worker divides its cores among its expected share of the islands."""
+        """Describe the run to a worker, which splits its cores over its share of the islands."""
         total = sum(map(self._capacity, {member, *self._suitable(self._pool.members)}))
         return self._settings, self._seed, math.ceil(self._count * self._capacity(member) / total)

@@ -1,4 +1,4 @@
-"""The server's handle on one Dask worker."""
+"""Holds the server's handle on one Dask worker."""
 
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Iterator
@@ -16,7 +16,7 @@ from evogrove.engine.cluster.host import HostReply, Piece
 from evogrove.engine.errors import UserError
 
 BEAT_SECONDS = 2.0
-SILENCE_SECONDS = 30.0  # after which a server and a worker each take the other for dead
+SILENCE_SECONDS = 30.0  # after this, a server and a worker each take the other for dead
 _KEEP_SECONDS = 3600.0  # how long a worker keeps files that nothing uses
 _PIECE_BYTES = 8 * 2**20
 
@@ -30,7 +30,7 @@ class WorkerFault(Exception):
 
 @dataclass
 class _FolderCopy:
-    """A copy of one folder on the worker."""
+    """This tracks the worker's copy of one folder."""
 
     name: str = field(default_factory=lambda: secrets.token_hex(8))
     sending: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
@@ -40,13 +40,13 @@ class _FolderCopy:
 
 
 class Member:
-    """Once lost it stays lost. If the worker comes back, it does so as a new member."""
+    """A member that is lost stays lost. If its worker comes back, it is a new member."""
 
     def __init__(self, address: str, send: Send) -> None:
         self.address = address
         self.slots = self.gpus = 0
-        self.programs = self.islands = 0  # how many this server has placed here
-        self.lost = ""  # why
+        self.programs = self.islands = 0  # how many of each this server has placed here
+        self.lost = ""  # why the worker was lost, or "" while it is not
         self._send = send
         self._session = secrets.token_hex(8)
         self._copies: dict[Hashable, _FolderCopy] = {}
@@ -59,7 +59,7 @@ class Member:
         )
 
     async def keep_in_touch(self) -> None:
-        """Raises WorkerFault once the worker is lost."""
+        """Renew the worker's lease at each heartbeat, and raise WorkerFault once it is lost."""
         while True:
             with self._calls.one():
                 await anyio.sleep(BEAT_SECONDS)
@@ -69,7 +69,7 @@ class Member:
             await self._call_promptly("renew", SILENCE_SECONDS, names)
 
     async def leave(self) -> None:
-        """Spare the worker its wait before it clears up."""
+        """Tell the worker to clear up now, and not when its lease runs out."""
         self.lose("the server left it")
         with anyio.move_on_after(BEAT_SECONDS, shield=True), suppress(ConnectionError):
             await self._send(self.address, self._session, "renew", (0, []))
@@ -80,7 +80,7 @@ class Member:
         self._calls.cancel()
 
     async def call(self, method: str, *arguments: Any) -> Any:
-        """Call a method of the worker's Host."""
+        """Call a method of the worker's `WorkerHost`."""
         with self._calls.one():
             if not self.lost:
                 try:
@@ -103,7 +103,7 @@ class Member:
     async def holding(
         self, folder: Path, files: Callable[[], Iterable[Path]], revision: Hashable = None
     ) -> AsyncIterator[str]:
-        """The name of the worker's copy of `folder`, which is sent once for each `revision`."""
+        """Yield the name of the worker's copy of `folder`, which is sent once per `revision`."""
         if (copy := self._copies.get((folder, revision))) is None:
             copy = self._copies[folder, revision] = _FolderCopy()
         copy.users += 1

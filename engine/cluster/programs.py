@@ -15,7 +15,7 @@ MAX_AT_ONCE = 400
 
 
 class ClusterPrograms:
-    """First come, first served, each on the worker with the greatest share of its slots free."""
+    """Programs run in order of arrival, each on the worker with the largest share of free slots."""
 
     def __init__(self, pool: WorkerPool) -> None:
         self._pool = pool

@@ -1,4 +1,4 @@
-"""The workers that can be used now, and how work is found a place among them."""
+"""Tracks the workers that can be used now, and retries work on another when one fails."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 class WorkerPool:
     def __init__(self, address: str) -> None:
         self.unreachable = ""  # why the scheduler cannot be used
-        self.workers: dict[str, Member | str] = {}  # a member, why it is not one, or "" for soon
+        self.workers: dict[str, Member | str] = {}  # a member, why it failed, or "" if joining
         self._address = address
         self._changed = anyio.Event()
         self._warned = False
@@ -49,7 +49,7 @@ class WorkerPool:
             raise UserError(self._problem)
 
     async def candidates(self, failed: set[str]) -> list[Member]:
-        """At least one member, however long that takes. Those that `failed` are a last resort."""
+        """Wait for at least one member, and return them. Those that `failed` are a last resort."""
         while not (members := self.members):
             with anyio.move_on_after(5 * BEAT_SECONDS) as wait:
                 while not self.members:

@@ -1,4 +1,4 @@
-"""MAP-Elites (Mouret and Clune, 2015): the best program of each niche stays a possible parent."""
+"""Keeps the best program of each niche a possible parent (MAP-Elites; Mouret and Clune, 2015)."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ BINS = 4
 
 
 def cells(history: History, rows: np.ndarray) -> np.ndarray | None:
-    """Each row's cell in a grid over the scorer's extra metrics; None where none of them varies.
+    """Return each row's cell in a grid over the scorer's extra metrics, or None if none varies.
 
     The axes are the first metrics that vary. The bins divide a metric's distinct values evenly,
     so that neither its scale nor a crowd of equal values matters. A missing value has its own bin.
@@ -29,7 +29,7 @@ def cells(history: History, rows: np.ndarray) -> np.ndarray | None:
 
 
 def draw_elite(history: History, rows: np.ndarray, rng: np.random.Generator) -> int:
-    """The best of `rows` in a niche drawn uniformly: a cell or, with no metrics, a concept."""
+    """Draw a niche uniformly, and return its best row. A niche is a cell, or else a concept."""
     if (grid := cells(history, rows)) is not None:
         niche = rows[grid == rng.choice(np.flatnonzero(np.bincount(grid)))]
     else:

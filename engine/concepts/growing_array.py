@@ -1,4 +1,4 @@
-"""An array that grows at its end."""
+"""Provides an array that grows at its end."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 
 class GrowingArray:
-    """Appends in constant amortised time, and is read as an array with no copy."""
+    """Appending takes constant amortised time, and reading `values` makes no copy."""
 
     def __init__(self, dtype: DTypeLike) -> None:
         self._data = np.zeros(16, dtype)

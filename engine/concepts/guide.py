@@ -1,4 +1,4 @@
-"""The ask-and-tell face of selection, which the server and the lab both drive."""
+"""Offers selection through an ask-and-tell interface, which the server and the lab both drive."""
 
 from array import array
 from collections.abc import Mapping, Sequence
@@ -30,7 +30,7 @@ _on_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 class Guide:
-    """Is told what was tried and how it scored, and says what to try next.
+    """A guide is told what was tried and how it scored, and says what to try next.
 
     Only `observe`, `observe_change`, `targeted` and `move` change it, so replaying those calls in
     order rebuilds it exactly. A higher score is better.
@@ -49,11 +49,11 @@ class Guide:
 
     @property
     def history(self) -> History:
-        """What the utilities rest on: a forest run's mutations, else the programs."""
+        """Return what the utilities rest on: a forest run's mutations, or else the programs."""
         return self._changes or self._programs
 
     def resolve(self, names: Sequence[str]) -> Resolution:
-        """Checks names from outside and matches them against the tree. Observe its `paths`."""
+        """Check outside names and match them against the tree. Pass the `paths` to `observe`."""
         return self.tree.resolve(names)
 
     def observe(
@@ -67,7 +67,7 @@ class Guide:
         metrics: Mapping[str, float] | None = None,
         directives: Sequence[Directive] = (),
     ) -> None:
-        """Records a program. A score of None is a failure; island None is every island."""
+        """Record a program. A score of None is a failure, and island None is every island."""
         if self._row(id) != NO_PARENT:
             raise ValueError(f"Program {id} has been observed already.")
         if island is not None:
@@ -80,17 +80,17 @@ class Guide:
         self._islands.add(row, float(self._programs.scores[row]), island)
 
     def observe_change(self, concepts: Sequence[str], gain: float | None) -> None:
-        """Credits a mutation's concepts with its change in score. None is a failure."""
+        """Credit a mutation's concepts with its change in score. None is a failure."""
         self._changes.add(concepts, gain)
 
     def targeted(self, directives: Sequence[Directive]) -> None:
-        """Counts the directives of a draw that was handed out, for the novelty term."""
+        """Count the directives of a draw that was handed out, for novelty (CCTS Eq. 22)."""
         for node, present in self._asked(directives):
             self._targeted[node] = self._targeted.get(node, 0) + present
 
     @_on_one_thread
     def draw(self, rng: np.random.Generator, island: int = 0) -> Selection:
-        """What to build on next, on this island."""
+        """Choose what to build on next, on this island."""
         rows = self._islands.candidates(island)
         parent, second, directives = self._policy.choose(self._programs, rows, self._tried(), rng)
         return Selection(
@@ -101,22 +101,22 @@ class Guide:
 
     @_on_one_thread
     def direct(self, rng: np.random.Generator) -> tuple[Directive, ...]:
-        """Directives for a forest run's next mutation."""
+        """Choose directives for a forest run's next mutation."""
         return self._policy.direct(self._changes, self._tried(), rng)
 
     def check_move(self, source: str, destination: str) -> None:
-        """Raises the UserError that `move` would, and changes nothing."""
+        """Raise the UserError that `move` would, and change nothing."""
         self.tree.check_move(source, destination)
 
     def move(self, source: str, destination: str) -> None:
-        """Moves a concept with its subtree, or merges it into a destination that exists."""
+        """Move a concept with its subtree, or merge it into a destination that exists."""
         self.tree.move(source, destination)
         for node in list(self._targeted):
             if (current := self.tree.current(node)) != node:
                 self._targeted[current] = self._targeted.get(current, 0) + self._targeted.pop(node)
 
     def concepts_of(self, id: int) -> tuple[str, ...]:
-        """A program's most specific concepts, under their present names."""
+        """Return a program's most specific concepts, under their present names."""
         if (row := self._row(id)) == NO_PARENT:
             raise KeyError(id)
         return self.tree.most_specific(self._programs.named(row))
@@ -126,15 +126,13 @@ class Guide:
 
     @_on_one_thread
     def table(self, limit: int | None = None) -> list[ConceptRow]:
-        """The concepts in tree order; with a limit, the most telling ones and their ancestors."""
+        """List the concepts in tree order. A limit keeps the most informative, with ancestors."""
         utility, uncertainty = self._policy.utilities(self.history)
         counts = self.history.counts()
         nodes = np.flatnonzero(self.tree.live())
         if limit is not None and len(nodes) > limit:
             priority = np.abs(utility) / uncertainty + 0.25 * np.log1p(counts)
-            nodes = self._with_ancestors(
-                nodes[np.argsort(-priority[nodes], kind="stable")], limit
-            )
+            nodes = self._with_ancestors(nodes[np.argsort(-priority[nodes], kind="stable")], limit)
         rows = [
             ConceptRow(
                 path=self.tree.paths[node],
@@ -148,7 +146,7 @@ class Guide:
 
     @_on_one_thread
     def pairs(self, limit: int = 5) -> list[ConceptPair]:
-        """The pairs of concepts that most surely give more together than apart."""
+        """Return the pairs of concepts that most surely give more together than apart."""
         return UtilityModel(self.history).synergies()[:limit]
 
     def _with_ancestors(self, ranked: np.ndarray, limit: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Everything that has been observed, as arrays with one row per observation."""
+"""Stores everything that has been observed, as arrays with one row per observation."""
 
 import math
 from array import array
@@ -15,27 +15,29 @@ _MAX_METRICS = 16
 
 
 class History:
-    """Scores and concepts. A failure's score is NaN.
+    """A history holds each observation's score and concepts. A failure's score is NaN.
 
-    With `differences`, a score is the change that a mutation made, not the worth of a whole.
+    With `differences`, a score is the change that a mutation made, not a whole program's score.
     """
 
     def __init__(self, tree: GrowingTree, *, differences: bool = False) -> None:
         self.tree = tree
         self.differences = differences
         self._named, self._named_starts = array("i"), array("q", [0])
-        # Each row's directives: the node to try, or the node to avoid negated, or 0 for none.
+        # A directive is stored as its node to try, its negated node to avoid, or 0 for none.
         self._asked = GrowingArray(np.int32)
         self.metrics: dict[str, GrowingArray] = {}
         self._scores = GrowingArray(float)
         self._parents = GrowingArray(np.intp)
+        self._counts: np.ndarray
+        self._counted: int
         self._forget_closures()
 
     def __len__(self) -> int:
         return len(self._named_starts) - 1
 
     def named(self, row: int) -> tuple[int, ...]:
-        """The nodes that a row named, as they were then."""
+        """Return the nodes that a row named, as they were before any later merge."""
         return tuple(self._named[self._named_starts[row] : self._named_starts[row + 1]])
 
     @property
@@ -44,7 +46,7 @@ class History:
 
     @property
     def parents(self) -> np.ndarray:
-        """The row of each row's parent, or NO_PARENT."""
+        """Return the row of each row's parent, or NO_PARENT."""
         return self._parents.values
 
     def add(
@@ -55,7 +57,7 @@ class History:
         asked: tuple[tuple[int, bool], ...] = (),
         metrics: Mapping[str, float] | None = None,
     ) -> int:
-        """Appends an observation and returns its row."""
+        """Append an observation and return its row."""
         row = len(self)
         self._named.extend([self.tree.add(concept) for concept in concepts])
         self._named_starts.append(len(self._named))
@@ -75,7 +77,7 @@ class History:
         return row
 
     def active(self) -> tuple[np.ndarray, np.ndarray]:
-        """The ancestor-closed concepts of every row: row i has nodes[starts[i]:starts[i + 1]].
+        """Return each row's concepts and their ancestors, as nodes[starts[i]:starts[i + 1]].
 
         Each row has the root, so none is empty.
         """
@@ -89,7 +91,7 @@ class History:
         return nodes[starts[row] : starts[row + 1]]
 
     def entries(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each active concept of these rows, its row's place in `rows`, and its node."""
+        """Return two arrays over these rows' active concepts: the index in `rows`, and the node."""
         nodes, starts = self.active()
         lengths = starts[rows + 1] - starts[rows]
         places = np.repeat(np.arange(len(rows)), lengths)
@@ -97,7 +99,7 @@ class History:
         return places, nodes[np.arange(len(places)) + shifts[places]]
 
     def directives(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each directive of these rows: its row's place, its node, and 1 (try) or -1."""
+        """Return, for each directive, its index in `rows`, its node, and 1 (try) or -1 (avoid)."""
         asked = self._asked.values.reshape(-1, MAX_DIRECTIVES)[rows]
         signed = asked[asked != 0]
         nodes = np.abs(signed)
@@ -106,7 +108,7 @@ class History:
         return np.nonzero(asked)[0], nodes, np.sign(signed)
 
     def counts(self, rows: np.ndarray | None = None) -> np.ndarray:
-        """By node, in how many rows (of these, or of all) it is active."""
+        """Count, for each node, the `rows` (by default all) where it is active (CCTS Eq. 18)."""
         if rows is not None:
             return np.bincount(self.entries(rows)[1], minlength=self.tree.size)
         nodes = self.active()[0]
@@ -116,7 +118,7 @@ class History:
         return counts.copy()
 
     def totals(self, by_node: np.ndarray) -> np.ndarray:
-        """By row, the sum of a quantity over its active nodes."""
+        """Sum `by_node` over each row's active nodes."""
         nodes, starts = self.active()
         return np.add.reduceat(by_node[nodes], starts[:-1])
 
@@ -125,8 +127,7 @@ class History:
         self._nodes = GrowingArray(np.int32)
         self._starts = GrowingArray(np.intp)
         self._starts.append(0)
-        self._counts: np.ndarray = np.zeros(0, np.intp)
-        self._counted: int = 0
+        self._counts, self._counted = np.zeros(0, np.intp), 0
 
     def _extend_closures(self) -> None:
         for row in range(len(self._starts) - 1, len(self)):
@@ -135,7 +136,7 @@ class History:
 
 
 def top(values: np.ndarray, count: int) -> np.ndarray:
-    """The places of the largest values, largest first; of equals, the later comes first."""
+    """Return the indices of the `count` largest values, largest first. Later ones win ties."""
     places = np.arange(len(values))
     if len(values) > count:
         places = np.flatnonzero(values >= np.partition(values, -count)[-count])

@@ -1,4 +1,4 @@
-"""How a concept's name is spelled, and when two spellings name one idea."""
+"""Normalises a concept's name, and decides when two spellings name one idea."""
 
 import re
 import unicodedata
@@ -34,7 +34,7 @@ def _is_kept(character: str) -> bool:
 
 
 def split(name: str) -> tuple[str, ...]:
-    """A path's segments, in lower case and with hyphens between words."""
+    """Return a path's segments, in lower case and with hyphens between words."""
     folded = unicodedata.normalize("NFKC", name).casefold()
     segments = []
     for part in re.split(r"[/\\]", folded):
@@ -49,7 +49,7 @@ def split(name: str) -> tuple[str, ...]:
 
 
 def checked(name: str) -> tuple[str, ...]:
-    """`split`, for a name that comes from outside."""
+    """Split a name that comes from outside, and refuse one that is too long or too deep."""
     check_length(name.strip())
     segments = split(name)
     check_path("/".join(segments))
@@ -65,7 +65,7 @@ def check_length(path: str) -> None:
 
 
 def check_path(path: str) -> None:
-    """Refuses a canonical path that is too long or too deep."""
+    """Refuse a canonical path that is too long or too deep."""
     check_length(path)
     if (depth := path.count("/") + 1) > MAX_DEPTH:
         raise UserError(
@@ -88,12 +88,12 @@ def _stem(word: str) -> str:
 
 
 def key(segment: str) -> str:
-    """What stays of a segment without hyphens, endings, or British against American spelling."""
+    """Reduce a segment to a key that ignores hyphens, endings, and British or American spelling."""
     return _LOOSE_HYPHEN.sub("", "-".join(_stem(word) for word in _words(segment)))
 
 
 def alike(first: str, second: str) -> bool:
-    """Whether two segments differ only in hyphens, in word order or by one slip of the keyboard."""
+    """Say whether two segments differ only in hyphens, in word order or by one typing error."""
     if _LOOSE_HYPHEN.sub("", first) == _LOOSE_HYPHEN.sub("", second):
         return True
     ours, theirs = _words(first), _words(second)
@@ -113,7 +113,7 @@ def _reordered(ours: list[str], theirs: list[str]) -> bool:
 
 
 def _is_typo(first: str, second: str) -> bool:
-    """One letter dropped, added or swapped with its neighbour, after the first.
+    """Say whether one letter after the first was dropped, added or swapped with its neighbour.
 
     A replaced letter or a new first letter too often makes another word: quantile and quartile,
     symmetric and asymmetric.

@@ -1,4 +1,4 @@
-"""The settings of parent selection and directives."""
+"""Declares the settings of parent selection and directives."""
 
 from typing import Literal, get_args
 
@@ -11,7 +11,7 @@ MAX_DIRECTIVES = 3
 
 
 class SelectionSettings(BaseModel):
-    """How parents and directives are chosen. The defaults that CCTS gives are kept."""
+    """These settings say how parents and directives are chosen. CCTS's defaults are kept."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -58,5 +58,5 @@ class SelectionSettings(BaseModel):
 
     @property
     def resolved_policy(self) -> str:
-        """The policy's own name, with `default` spelled out."""
+        """Return the policy's own name, with `default` spelled out."""
         return DEFAULT_POLICY if self.policy == "default" else self.policy

@@ -1,4 +1,4 @@
-"""The growing tree of concepts (CCTS section 4.1), with name matching, merging and moving."""
+"""Holds the growing tree of concepts (CCTS section 4.1), with name matching, merging and moving."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,9 +26,9 @@ class GrowingTree:
         self._names = [""]
         self._parents = GrowingArray(np.intp)
         self._parents.append(ROOT)
-        # The root and then each node down to this one; empty for a merged node.
+        # A node's lineage runs from the root down to it, and is empty for a merged node.
         self.lineages: list[tuple[int, ...]] = [(ROOT,)]
-        # By key: a node's children, and the concepts that once were.
+        # Each node links to its present and former children, by the keys of their names.
         self._links: list[dict[str, int]] = [{}]
         self._merged: dict[int, int] = {}
         self._by_path: dict[str, int] = {}
@@ -42,7 +42,7 @@ class GrowingTree:
 
     @property
     def size(self) -> int:
-        """The length of an array that is indexed by node."""
+        """Return the length of an array that is indexed by node."""
         return len(self.paths)
 
     @property
@@ -50,7 +50,7 @@ class GrowingTree:
         return self._parents.values
 
     def live(self) -> np.ndarray:
-        """A mask of the nodes that are concepts."""
+        """Return a mask of the nodes that are concepts, so neither the root nor merged."""
         mask = np.ones(self.size, bool)
         mask[[ROOT, *self._merged]] = False
         return mask
@@ -61,38 +61,38 @@ class GrowingTree:
         return np.flatnonzero(mask)
 
     def current(self, node: int) -> int:
-        """The node that stands for this one after any merges."""
+        """Return the node that stands for this one after any merges."""
         while node in self._merged:
             node = self._merged[node]
         return node
 
     def closure(self, nodes: Iterable[int]) -> list[int]:
-        """The nodes with all their ancestors, in order of number and so the root first."""
+        """Return the nodes with all their ancestors (CCTS Eq. 12), sorted, so the root is first."""
         if self._merged:
             nodes = map(self.current, nodes)
         return sorted({ROOT}.union(*[self.lineages[node] for node in nodes]))
 
     def most_specific(self, nodes: Iterable[int]) -> tuple[str, ...]:
-        """The paths of those nodes that are no ancestor of another, in the order given."""
+        """Return the paths of the nodes that are no ancestor of another, in the order given."""
         distinct = dict.fromkeys(map(self.current, nodes))
         above = {ancestor for node in distinct for ancestor in self.lineages[node][:-1]}
         return tuple(self.paths[node] for node in distinct if node not in above)
 
     def find(self, path: str) -> int | None:
-        """The node with this name, now or before a move."""
+        """Return the node that has this name, or had it before a move, or else None."""
         if (known := self._by_path.get(path)) is not None:
             return known
         node, rest = self._descend(names.split(path))
         return None if rest else node
 
     def add(self, path: str) -> int:
-        """The node with this name, made with its ancestors if need be."""
+        """Return the node with this name, creating it and its ancestors if need be."""
         if (known := self._by_path.get(path)) is not None:
             return known
         return self._grow(*self._descend(names.split(path)))
 
     def resolve(self, given: Sequence[str]) -> Resolution:
-        """Matches names against the tree, which is left as it is."""
+        """Match names against the tree, which is left as it is."""
         if len(given) > names.MAX_CONCEPTS:
             raise UserError(
                 f"{len(given)} concepts were given; the limit is {names.MAX_CONCEPTS}. "
@@ -113,11 +113,11 @@ class GrowingTree:
         return Resolution(paths=tuple(dict.fromkeys(paths)), matched=matched)
 
     def check_move(self, source: str, destination: str) -> int:
-        """The node that `move` would move. Raises the UserError that it would."""
+        """Return the node that `move` would move, or raise the UserError that it would."""
         return self._plan_move(source, destination)[0]
 
     def move(self, source: str, destination: str) -> None:
-        """Moves a concept with its subtree, merging it into the destination if that exists."""
+        """Move a concept with its subtree, merging it into the destination if that exists."""
         node, anchor, rest = self._plan_move(source, destination)
         if rest:
             self._attach(node, self._grow(anchor, rest[:-1]), rest[-1])
@@ -137,13 +137,13 @@ class GrowingTree:
         return [c for c in linked if c not in self._merged and self.parents[c] == node]
 
     def _subtree(self, node: int) -> Iterator[int]:
-        """The descendants, each after its parent."""
+        """Yield the descendants, each after its parent."""
         for child in self._children(node):
             yield child
             yield from self._subtree(child)
 
     def _descend(self, segments: Sequence[str], node: int = ROOT) -> tuple[int, Sequence[str]]:
-        """The last node that the path reaches, and the segments that are left."""
+        """Return the last node that the path reaches, and the segments that are left."""
         for depth, segment in enumerate(segments):
             if (child := self._child(node, segment)) is None:
                 return node, segments[depth:]
@@ -151,7 +151,7 @@ class GrowingTree:
         return node, ()
 
     def _match(self, segments: Sequence[str]) -> tuple[int, Sequence[str]]:
-        """`_descend`, forgiving slips, word order and levels left out."""
+        """Descend as `_descend` does, but forgive typing errors, word order and missing levels."""
         node, rest = self._descend(segments)
         while rest and (child := self._similar_child(node, rest[0])) is not None:
             node, rest = self._descend(rest[1:], child)
@@ -170,7 +170,7 @@ class GrowingTree:
         return next((self.current(c) for name, _, c in near if names.alike(segment, name)), None)
 
     def _shortened(self, node: int, rest: Sequence[str]) -> int | None:
-        """The one descendant whose path is `rest` with more levels, if there is just one."""
+        """Return the descendant whose path is `rest` with more levels, if there is just one."""
         keys = [names.key(segment) for segment in rest]
         found = set()
         for candidate in self._by_key.get(keys[-1], ()):
@@ -219,7 +219,7 @@ class GrowingTree:
         self._links[target] = self._links[node] | self._links[target]
 
     def _plan_move(self, source: str, destination: str) -> tuple[int, int, Sequence[str]]:
-        """The node to move, the node that the destination reaches, and the segments past it."""
+        """Return the node to move, the node the destination reaches, and the segments past it."""
         node, unknown = self._descend(names.checked(source))
         if unknown:
             near = [path for path, _, _ in process.extract(source, list(self._by_path), limit=3)]
@@ -228,7 +228,7 @@ class GrowingTree:
         segments = names.checked(destination)
         anchor, rest = self._descend(segments)
         if anchor == node and not rest:
-            # A former name, or another spelling of the present one: a renaming.
+            # The destination is a former name or another spelling, so this is a renaming.
             anchor, rest = self._descend(segments[:-1])[0], segments[-1:]
         old = self.paths[node]
         new = _join(self.paths[anchor], "/".join(rest)) if rest else self.paths[anchor]

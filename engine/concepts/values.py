@@ -1,4 +1,4 @@
-"""The immutable values that selection hands out."""
+"""Defines the immutable values that selection hands out."""
 
 from pydantic import BaseModel, ConfigDict
 
@@ -10,7 +10,7 @@ class _Value(BaseModel):
 
 
 class Selection(_Value):
-    """What to build on next. A second parent holds useful concepts that the first lacks."""
+    """A selection says what to build on. A second parent has useful concepts the first lacks."""
 
     parent: int
     second_parent: int | None = None
@@ -18,14 +18,14 @@ class Selection(_Value):
 
 
 class Resolution(_Value):
-    """Canonical paths for some names, and which names were taken for an existing concept."""
+    """This gives canonical paths for some names, and which names matched an existing concept."""
 
     paths: tuple[str, ...]
     matched: dict[str, str]
 
 
 class ConceptRow(_Value):
-    """A concept's utility (higher is better), its standard deviation, and how often it was used."""
+    """A row gives a concept's utility (higher is better), its standard deviation and its uses."""
 
     path: str
     utility: float
@@ -34,7 +34,7 @@ class ConceptRow(_Value):
 
 
 class ConceptPair(_Value):
-    """What two concepts give together beyond the sum of their utilities, over `count` uses."""
+    """`utility` is what two concepts give together beyond their sum, over `count` uses."""
 
     first: str
     second: str

@@ -1,4 +1,4 @@
-"""The server's side of a forest run's confined workers."""
+"""Starts, calls and replaces the confined workers that evaluate a forest run's graphs."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -27,11 +27,11 @@ _RESTARTS = 4
 _BYTES_PER_THREAD = 2**19
 _LOAD_SECONDS = 600.0
 _LEAST_PATIENCE = 60.0
-"""Seconds of silence allowed while no new alternative runs, as in a large factorisation."""
+"""A worker may be silent this many seconds between alternatives, as in a large factorisation."""
 
 
 def wanted_gpus(device: str, present: int) -> list[int]:
-    """Those of a machine's GPUs that option `device` would use."""
+    """Return the indices of the GPUs, among `present`, that option `device` would use."""
     kind, _, number = device.partition(":")
     return [gpu for gpu in range(present) if kind != "cpu" and gpu == int(number or gpu)]
 
@@ -41,7 +41,7 @@ def _last_line(error: Exception) -> str:
 
 
 class ForestWorkers:
-    """One worker for each GPU, or each core, up to one for each island.
+    """This pool has a worker for each GPU, or else each core, and at most one for each island.
 
     An island stays with its worker, which holds its cache. A lost worker is replaced.
     """
@@ -69,7 +69,7 @@ class ForestWorkers:
         self._turns: dict[int, anyio.Lock] = defaultdict(anyio.Lock)
 
     async def step(self, state: IslandState, mutation: Mutation) -> tuple[IslandState, Verdict]:
-        """An alternative that hangs or kills the worker fails, and the rest are tried again."""
+        """Evaluate a mutation. If an alternative hangs or kills the worker, retry without it."""
         slot = self._slots.setdefault(state.island, len(self._slots) % self._count)
         blamed: dict[str, str] = {}
         request = {"state": to_plain(state), "mutation": to_plain(mutation), "blamed": blamed}
@@ -97,7 +97,7 @@ class ForestWorkers:
     async def conclude(
         self, state: IslandState, *, with_holdout: bool = True
     ) -> tuple[HoldoutScore, FittedGraph]:
-        """In a worker of its own, the only one that can read the holdout."""
+        """Fit the final model in a worker of its own, the only one that can read the holdout."""
         await self.close()
         worker = await self._start(0, alone=True, with_holdout=with_holdout)
         try:
@@ -119,7 +119,7 @@ class ForestWorkers:
         return max(_LEAST_PATIENCE, 2 * self._settings.timeout)
 
     def _threads(self, sharing: int) -> int:
-        """On small data threads gain nothing, and on a busy machine they wait for each other."""
+        """Choose a thread count. Threads gain nothing on small data, and stall a busy machine."""
         size = sum(file.stat().st_size for file in self._data.glob(SEARCH))
         return max(1, min(self._cores // sharing, 1 + size // _BYTES_PER_THREAD))
 

@@ -1,4 +1,4 @@
-"""For scorers: turns what a candidate returned into numbers that are safe to compute with."""
+"""Helps a scorer turn what a candidate returned into numbers that are safe to compute with."""
 
 import reprlib
 from collections.abc import Callable
@@ -15,7 +15,7 @@ Floats = NDArray[np.float64]
 
 
 def as_rows(result: Any, columns: str, count: int | None = None) -> Floats:
-    """`result` as an array of shape (count, k), where `columns` is k names such as "x, y, r".
+    """Return `result` as an array of shape (count, k). `columns` is k names such as "x, y, r".
 
     Raises ValueError, with the reason, unless every entry is a real number within ±1e9.
     """
@@ -46,7 +46,7 @@ def shrink_to_fit(
     overlaps: Callable[[Floats], Floats],
     reach: float = 1.0,
 ) -> Floats:
-    """Sizes, none larger than given, at which shapes in the unit square neither meet nor stick out.
+    """Shrink `sizes` until the shapes neither overlap nor stick out of the unit square.
 
     For sizes (n,), `overhangs` gives how far each shape sticks out (n,) and `overlaps` how deep
     each pair meets (n, n). A shape's edge moves in by at least `reach` for each unit of size lost.

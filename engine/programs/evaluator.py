@@ -1,4 +1,4 @@
-"""Scores programs: the candidate in one confined process, and its scorer in another."""
+"""Scores programs, with the candidate in one confined process and its scorer in another."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ _VERDICT_MB = 4
 
 @dataclass
 class _WorkerPair:
-    """A warm scorer for one task, and the fork that will run its next candidate."""
+    """A pair holds a warm scorer for one task, and the fork that will run its next candidate."""
 
     key: object
     runtime: Environment
@@ -59,7 +59,7 @@ class _WorkerPair:
 
 
 class ProgramEvaluator:
-    """Evaluates as many programs at once as there are cores, or `slots`."""
+    """An evaluator runs as many programs at once as there are `slots`, or else cores."""
 
     def __init__(self, sandbox: Sandbox, slots: int | None = None) -> None:
         self._sandbox = sandbox
@@ -68,7 +68,7 @@ class ProgramEvaluator:
         self._idle: deque[_WorkerPair] = deque()
 
     async def evaluate(self, task: ProgramTask, code: str, seed: int = 0) -> Evaluation:
-        """Raises only if no program could run: UserError, or WorkerLost in a closed sandbox."""
+        """Score `code`. If no program can run, raise UserError, or WorkerLost once closed."""
         source = code.removeprefix("\ufeff").encode(errors="replace").decode()
         async with self._slots:
             return await run_trials(task.declared, seed, partial(self._trial, task, source))
@@ -83,7 +83,7 @@ class ProgramEvaluator:
     async def _trial(
         self, task: ProgramTask, source: str, seed: int, required: dict[str, Any]
     ) -> Evaluation:
-        """One more attempt is made if something outside ended the first."""
+        """Run the program once, and once more if something outside ended the first attempt."""
         attempt = partial(self._with_scorer, task, source, seed, required)
         if task.peer:
             attempt = partial(self._with_peer, task, task.peer, source, seed)

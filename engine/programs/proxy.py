@@ -1,4 +1,4 @@
-"""The `program` that a scorer receives. Each call crosses to the candidate's process."""
+"""Provides the `program` that a scorer receives. Each call crosses to the candidate's process."""
 
 import socket
 import time
@@ -20,7 +20,7 @@ class ProgramStopped(BaseException):
 
 
 class Link:
-    """Calls a candidate within its time budget, and remembers how it failed.
+    """A link calls a candidate within its time budget, and remembers how it failed.
 
     A failure is the fields of an evaluation. The kind "lost" means that the candidate's process
     has gone, and only the server can say why.
@@ -36,14 +36,14 @@ class Link:
         self.last_return: tuple[str, Any] | None = None
 
     def load(self, arguments: dict[str, Any]) -> list[Any]:
-        """The names of the candidate's functions."""
+        """Load the candidate, and return the names of its functions."""
         names = self._request("load", arguments)
         if not isinstance(names, list):
             raise self._garbled()
         return names
 
     def build(self, arguments: dict[str, Any], timeout: float) -> dict[str, bytes] | None:
-        """The files that a build made, in a time of its own."""
+        """Build the candidate under a time limit of its own, and return the files that it made."""
         running, self._timeout = self._timeout, timeout
         try:
             files = self._request("build", arguments)
@@ -111,20 +111,20 @@ class MissingFunction(AttributeError):
 
 
 class Command:
-    """A program that the task's `run` command starts."""
+    """This stands for a program that the task's `run` command starts."""
 
     def __init__(self, link: Link) -> None:
         self.__link = link
 
     def run(self, stdin: str | bytes = "", arguments: Iterable[Any] = ()) -> Any:
-        """Run it once, and give its standard output: as bytes if `stdin` is, else as text."""
+        """Run it once, and return its standard output: as bytes if `stdin` is, else as text."""
         if not isinstance(stdin, str | bytes) or isinstance(arguments, str):
             raise TypeError("run() takes text or bytes, and then a list of arguments")
         return self.__link.call("run", (stdin, list(map(str, arguments))), {})
 
 
 class Program:
-    """Has one attribute for each of the candidate's functions, and no others."""
+    """A program has one attribute for each of the candidate's functions, and no others."""
 
     def __init__(self, link: Link, names: list[Any]) -> None:
         self.__link = link

@@ -1,4 +1,4 @@
-"""The settings of a program run that are neither the task's nor those of selection."""
+"""Declares the settings of a program run that belong neither to the task nor to selection."""
 
 from pydantic import BaseModel, ConfigDict, Field
 

@@ -1,4 +1,8 @@
-"""Confinement and warm workers."""
+"""Runs untrusted code in confined processes, which are forked from a warm parent process.
+
+`Sandbox` (in `launcher`) starts a `Worker`, which the server calls with plain data (`messages`).
+`parent` forks it, `child` confines it, and `serving` answers the calls inside it.
+"""
 
 from evogrove.engine.sandbox.jobs import ProcessExit, ResourceLimits
 from evogrove.engine.sandbox.launcher import Sandbox

@@ -1,4 +1,4 @@
-"""Which parts of the Python installation and the system a confined process may read."""
+"""Decides which parts of the Python installation and the system a confined process may read."""
 
 import csv
 import site
@@ -26,7 +26,7 @@ _SYSTEM = (
 
 @dataclass(frozen=True)
 class Access:
-    """A process's whole view of the file system. Each path stands for all beneath it."""
+    """This is all that a process sees of the file system. A path stands for all beneath it."""
 
     runnable: tuple[str, ...]  # may be read and executed
     listable: tuple[str, ...]  # names may be listed, as imports need, but no file opened
@@ -39,13 +39,13 @@ class Access:
 def installation(
     hidden: tuple[str, ...], further: tuple[str, ...] = ()
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The runnable and the listable paths that cover the installation but nothing `hidden`."""
+    """Return the runnable and the listable paths that cover the installation but not `hidden`."""
     # Of evogrove itself only the engine shows: the built-in scorers lie beside it.
     return carve([*_roots(), *map(Path, further)], [_ENGINE.parent, *map(Path, hidden)])
 
 
 def carve(roots: Iterable[Path], hidden: list[Path]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Cover `roots` without `hidden`, since a rule can only allow.
+    """Return whole and listable paths that cover `roots` but not `hidden`. Rules can only allow.
 
     A folder with something hidden beneath it is replaced by its entries, and is listable only.
     A root that lies beneath something hidden is still covered.
@@ -71,7 +71,7 @@ def _outermost(paths: set[Path]) -> tuple[str, ...]:
 
 @cache
 def _roots() -> list[Path]:
-    # Never the prefix itself, nor all of sys.path: either may be a folder of the user's own.
+    # The prefix and the rest of sys.path are left out, since they may hold the user's own files.
     named: list[str | Path] = [
         *_SYSTEM,
         *site.getsitepackages(),
@@ -87,7 +87,7 @@ def _roots() -> list[Path]:
 
 
 def installed_in(folder: Path) -> Iterator[Path]:
-    """What an installer put in a folder that a .pth file or PYTHONPATH added to the import path.
+    """Yield what an installer put in a folder that a .pth file or PYTHONPATH made importable.
 
     Anything else there, such as the source of an editable install, is the user's own.
     """

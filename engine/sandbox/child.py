@@ -1,4 +1,4 @@
-"""The life of a fork: shed what it inherited, be confined, then answer calls."""
+"""Prepares a new fork: it drops what it inherited, is confined, and then serves its job."""
 
 import _signal
 import importlib
@@ -32,7 +32,7 @@ def run(job: Job, access: Access, backend: Backend, channel: int, output: int) -
     try:
         _detach(channel, output)
         _enter_folder(job, access.scratch)
-        # Not pkgutil.resolve_name, which would compile a pattern anew in each fork.
+        # pkgutil.resolve_name would do this too, but would compile a pattern anew in each fork.
         module, _, name = job.service.partition(":")
         service = getattr(importlib.import_module(module), name)
         _set_rlimits(job)
@@ -91,7 +91,7 @@ def _set_rlimits(job: Job) -> None:
 
 
 def _use_threads(count: int) -> None:
-    """Widen the pools of libraries that the parent loaded with one thread."""
+    """Widen the thread pools of libraries that the parent loaded with one thread."""
     if count > 1:
         import threadpoolctl
 

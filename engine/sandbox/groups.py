@@ -1,4 +1,4 @@
-"""A job's process group: what it uses in all, and how it is made to end."""
+"""Measures what a job's process group uses in all, and ends the group."""
 
 import ctypes
 import fcntl
@@ -27,7 +27,7 @@ def adopt_orphans() -> None:
 
 
 def tether(group: int) -> tuple[int, ...]:
-    """Descriptors whose closing, even by the death of their holder, kills the whole group.
+    """Return descriptors whose closing, even by the death of their holder, kills the group.
 
     When one end of a pipe closes, the kernel signals the owner of the other end.
     """
@@ -54,7 +54,7 @@ def kill_and_wait(group: int) -> None:
 
 
 def members() -> dict[int, list[int]]:
-    """The process ids in each group on this machine."""
+    """Return the process ids in each group on this machine."""
     found = defaultdict(list)
     for pid in psutil.pids():
         with suppress(ProcessLookupError, PermissionError):
@@ -63,7 +63,7 @@ def members() -> dict[int, list[int]]:
 
 
 class Meter:
-    """Checks the limits that hold for a group as a whole, which rlimits cannot express."""
+    """A meter checks the limits that hold for a group as a whole, which rlimits cannot express."""
 
     def __init__(self, job: Job, folder: str, output: int, inherited_bytes: int) -> None:
         self._job = job
@@ -74,7 +74,7 @@ class Meter:
         self._measured = time.monotonic()
 
     def breach(self, pids: list[int]) -> str:
-        """The name of a limit that the processes have broken, or ""."""
+        """Return the name of a limit that the processes have broken, or ""."""
         limits = self._job.limits
         if len(pids) > limits.processes:
             return "processes"
@@ -108,7 +108,7 @@ class Meter:
         return ""
 
     def _unlinked_files(self, pid: int) -> dict[int, int]:
-        """Bytes by inode of scratch files that have lost their name but are open or mapped."""
+        """Return bytes by inode for scratch files that are deleted but still open or mapped."""
         folder = self._folder
         sizes = {}
         maps = Path(f"/proc/{pid}/maps").read_text(errors="replace")

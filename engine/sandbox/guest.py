@@ -30,7 +30,7 @@ def become(python: str, service: str, channel: int, limit: int) -> NoReturn:
 def _main(service: str, channel: str, limit: str, libraries: str) -> None:
     del sys.path[0]
     here = Path(__file__).parent
-    # Bare packages, since the sandbox's own __init__ imports what only the server needs.
+    # These packages are stubs, since the sandbox's __init__ imports what only the server needs.
     paths = {"evogrove": [], "evogrove.engine": [here.parent], "evogrove.engine.sandbox": [here]}
     for name, path in paths.items():
         sys.modules[name] = ModuleType(name)

@@ -1,4 +1,4 @@
-"""What the server asks of a warm parent, and what it hears back."""
+"""Defines what the server asks of a warm parent, and what it hears back."""
 
 import signal
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ MB = 2**20
 
 @dataclass(frozen=True)
 class ResourceLimits:
-    """What one worker may use, together with every process that it starts."""
+    """These limits hold for one worker together with every process that it starts."""
 
     memory_mb: int = 2048  # on top of what the warm parent has loaded
     message_mb: int = 64  # for each reply
@@ -22,7 +22,7 @@ class ResourceLimits:
 
 @dataclass(frozen=True)
 class Job:
-    """One confined process: what it serves and what it may touch."""
+    """A job says what one confined process serves, and what it may touch."""
 
     service: str
     limits: ResourceLimits
@@ -43,7 +43,7 @@ class Job:
 
 @dataclass(frozen=True)
 class ProcessExit:
-    """How a worker ended. `cause` continues a sentence that begins with the worker's name."""
+    """This says how a worker ended. `cause` continues a sentence that begins with its name."""
 
     breach: str  # the limit that it broke: "memory", "disk", "output", "processes", or ""
     cause: str
@@ -53,7 +53,7 @@ class ProcessExit:
 
     @property
     def interrupted(self) -> bool:
-        """Whether the same work might well succeed in another worker."""
+        """Say whether something outside ended the worker, so that a retry might succeed."""
         return self.orphaned or self.killed
 
 
@@ -67,7 +67,7 @@ def describe_breach(breach: str, limits: ResourceLimits) -> str:
 
 
 def describe_exit(code: int) -> str:
-    """Words for an exit code as `subprocess` gives it, where -N is signal N."""
+    """Put an exit code into words. As in `subprocess`, -N means signal N."""
     if code >= 0:
         return f"exited with status {code}"
     return f"was ended by signal {-code} ({signal.strsignal(-code)})"

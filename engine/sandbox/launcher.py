@@ -1,4 +1,4 @@
-"""The server's side of the sandbox: it keeps the warm parents and asks them for workers."""
+"""Keeps the warm parent processes on the server's side, and asks them for workers."""
 
 import os
 import site
@@ -36,7 +36,7 @@ _ADVICE = (
 
 
 class Sandbox:
-    """Starts confined workers. Use it as an async context manager, from any task.
+    """A sandbox starts confined workers. Use it as an async context manager, from any task.
 
     `hidden` names folders, such as the workspace, that stay unreadable even where they lie among
     the installed libraries.
@@ -85,7 +85,7 @@ class Sandbox:
         gpu: int | None = None,
         wait: bool = True,
     ) -> Worker:
-        """A confined process that serves the class `service`, named as "package.module:Class".
+        """Start a confined process that serves the class `service` ("package.module:Class").
 
         The class is built with one argument, `report`, which sends a plain value to the server.
         If that fails, WorkerLost is raised: here, or without `wait` by the first call.
@@ -140,7 +140,7 @@ class Sandbox:
         return parent.final_output
 
     async def _self_test(self, again: bool = True) -> str:
-        """What is wrong, or ""."""
+        """Try what confinement must refuse, and return what is wrong, or "" if nothing is."""
         job = Job("evogrove.engine.sandbox.selftest:Probe", ResourceLimits(), [], [], 1, None)
         worker = self._fork(job, frozenset())
         parent = self._parents[frozenset()]
@@ -160,7 +160,7 @@ class Sandbox:
 
 
 class _WarmParent:
-    """A parent process. It ends by itself when `control` closes, however the server dies."""
+    """A parent process ends by itself when `control` closes, however the server dies."""
 
     def __init__(self, preload: frozenset[str], confined: bool) -> None:
         self.final_output = ""
@@ -218,7 +218,7 @@ def _environment() -> dict[str, str]:
 
 
 def _visible_device(index: int) -> str:
-    """CUDA's name for the `index`th of the devices that the server can see."""
+    """Return CUDA's name for the `index`th of the devices that the server can see."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None:
         return str(index)

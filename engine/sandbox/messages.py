@@ -1,4 +1,4 @@
-"""Plain data on the wire: msgpack, with arrays of numbers and large integers, and no pickle.
+"""Sends plain data between processes as msgpack, with arrays and large integers but no pickle.
 
 A frame is an 8-byte length and then the body. Tuples arrive as lists and numpy scalars as
 Python numbers. numpy is imported only once an array is met, so a bare worker starts quickly.
@@ -19,11 +19,11 @@ _NUMERIC_DTYPE = re.compile(r"[<>|][biufc]\d{1,2}")
 
 
 class MessageError(Exception):
-    """A value that is not plain data, or bytes that are not a message within the limit."""
+    """A value is not plain data, or some bytes are not a message within the size limit."""
 
 
 def encode(value: Any, limit: int | None = None) -> bytes:
-    """The frame for `value`, whose body may take `limit` bytes."""
+    """Return the frame for `value`, whose body may take up to `limit` bytes."""
     packer = msgpack.Packer(default=partial(_pack_extension, limit), autoreset=False)
     try:
         packer.pack(value)
@@ -35,7 +35,7 @@ def encode(value: Any, limit: int | None = None) -> bytes:
 
 
 def decode(body: bytes | bytearray) -> Any:
-    """The value in a frame's body, which may come from hostile code."""
+    """Return the value in a frame's body, which may come from hostile code."""
     try:
         return msgpack.unpackb(body, ext_hook=_unpack_extension, strict_map_key=False)
     except (ValueError, TypeError, OverflowError, MemoryError, msgpack.UnpackException) as error:
@@ -48,7 +48,7 @@ def check_size(size: int, limit: int | None) -> None:
 
 
 def receive(channel: socket.socket, limit: int | None = None, deadline: float | None = None) -> Any:
-    """Block for one message. Raises EOFError, or TimeoutError at the monotonic `deadline`."""
+    """Wait for one message. Raise EOFError, or TimeoutError at the monotonic `deadline`."""
     (size,) = HEADER.unpack(read_exactly(channel, HEADER.size, deadline))
     check_size(size, limit)
     return decode(read_exactly(channel, size, deadline))

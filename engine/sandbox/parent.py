@@ -1,4 +1,4 @@
-"""The warm parent: a process that imports libraries once and forks a confined child per job.
+"""Runs the warm parent, a process that imports libraries once and forks a confined child per job.
 
 It never holds a job's code, data or output, since every later fork could read them.
 

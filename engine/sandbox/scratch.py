@@ -1,4 +1,4 @@
-"""Scratch folders: one for each warm parent, and inside it one for each job."""
+"""Makes and removes scratch folders. Each warm parent has one, with one inside for each job."""
 
 import fcntl
 import os
@@ -52,7 +52,7 @@ def remove(folder: Path | str) -> None:
 
 
 def size(folder: str) -> float:
-    """Bytes stored beneath `folder`. What cannot be counted quickly is infinite."""
+    """Return the bytes stored beneath `folder`, or infinity if they cannot be counted quickly."""
     total = entries = 0
     pending = [folder]
     while pending:

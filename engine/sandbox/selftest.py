@@ -1,4 +1,4 @@
-"""The service that tries, from inside the sandbox, what the sandbox must refuse."""
+"""Tries, from inside the sandbox, what the sandbox must refuse."""
 
 import os
 import socket
@@ -12,7 +12,7 @@ class Probe:
         pass
 
     def escapes(self, outside: str) -> list[str]:
-        """What was not refused. `outside` is a file that the server made for the purpose."""
+        """Return the attempts that succeeded. The server made the file `outside` for this."""
         attempts: dict[str, Callable[[], object]] = {
             "read a file outside its folder": Path(outside).read_bytes,
             "write a file outside its folder": lambda: Path(outside).write_bytes(b""),

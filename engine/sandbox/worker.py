@@ -1,4 +1,4 @@
-"""The server's handle on one confined process. Nothing that the process sends is trusted."""
+"""Holds the server's handle on one confined process. Nothing that the process sends is trusted."""
 
 import fcntl
 import os
@@ -41,7 +41,7 @@ class WorkerLost(Exception):
 
 
 def output_file() -> IO[bytes]:
-    """A nameless file for what a process prints. It needs no draining, and can be emptied."""
+    """Open a nameless file for what a process prints. It needs no draining, and can be emptied."""
     file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - the caller owns it
     fcntl.fcntl(file, fcntl.F_SETFL, os.O_APPEND)
     return file
@@ -53,7 +53,7 @@ def tail(file: IO[bytes]) -> str:
 
 
 class Worker:
-    """Made by `Sandbox`. Calls from several tasks take turns."""
+    """`Sandbox.start` makes a worker. Calls to it from several tasks take turns."""
 
     def __init__(
         self, job: Job, control: socket.socket, on_end: Callable[["Worker", bool], str]

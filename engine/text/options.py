@@ -1,4 +1,4 @@
-"""A run's `options`: YAML text, checked against the settings models of its kind."""
+"""Reads a run's `options` from YAML, and checks them against the settings models of its kind."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
@@ -27,7 +27,7 @@ def read_options(text: str) -> dict[str, Any]:
 def check_options(
     options: Mapping[str, Any], models: Sequence[type[BaseModel]], others: Iterable[str] = ()
 ) -> dict[str, Any]:
-    """Give every setting of `models` as JSON data. Names in `others` are the caller's to check."""
+    """Return every setting of `models` as JSON data. The caller checks the names in `others`."""
     known = sorted({*others, *(name for model in models for name in model.model_fields)})
     for name in options:
         if name not in known:

@@ -1,6 +1,6 @@
-"""Phrases that messages in several packages share."""
+"""Builds phrases that messages in several packages share."""
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as "1 row" or "1,200 rows"."""
+    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

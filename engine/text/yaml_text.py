@@ -1,4 +1,4 @@
-"""The one YAML loader, for text that comes from people and agents."""
+"""Loads YAML that comes from people and agents, within limits and with readable errors."""
 
 import re
 import textwrap
@@ -19,7 +19,7 @@ _LAYOUT = re.compile(r"""(?m)^[ \xa0]*(?:-[ \xa0]+)*(?:[\w@"'-]+:[ \xa0]+)?""")
 
 
 class _Loader(yaml.SafeLoader):
-    """A safe loader whose result is never much larger, or deeper, than its text."""
+    """This safe loader never gives a result that is much larger, or deeper, than its text."""
 
     _depth = 0
     _values = 0

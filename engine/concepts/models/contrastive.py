@@ -1,4 +1,4 @@
-"""The contrastive concept model of CCTS, as pure functions on arrays indexed by node."""
+"""Computes the contrastive concept model of CCTS, as pure functions on arrays indexed by node."""
 
 import math
 
@@ -10,7 +10,7 @@ BETA = 10.0
 
 
 def good(scores: np.ndarray, fraction: float) -> np.ndarray:
-    """CCTS Eq. 6: a mask of the top fraction of scores, ties included. NaN is a failure: bad."""
+    """Return a mask of the top `fraction` of scores, with ties (CCTS Eq. 6). NaN counts as bad."""
     scored = scores[~np.isnan(scores)]
     if not len(scored):
         return np.zeros(len(scores), bool)
@@ -19,17 +19,17 @@ def good(scores: np.ndarray, fraction: float) -> np.ndarray:
 
 
 def activation(counts: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """CCTS Eq. 21: the smoothed chance that a concept is active, given that its parent is."""
+    """Return the smoothed chance that a concept is active when its parent is (CCTS Eq. 21)."""
     return (counts + ALPHA) / (counts[parents] + ALPHA + BETA)
 
 
 def utility(in_good: np.ndarray, in_bad: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """CCTS Eq. 23 and 36: the log ratio of the two activations, from the counts of Eq. 18."""
+    """Return the log ratio of good to bad activation (CCTS Eq. 23 and 36), from Eq. 18's counts."""
     return np.log(activation(in_good, parents)) - np.log(activation(in_bad, parents))
 
 
 def uncertainty(in_good: np.ndarray, in_bad: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """The standard deviation of `utility` under the Beta posteriors, to first order."""
+    """Return the standard deviation of `utility` under the Beta posteriors, to first order."""
     variance = np.zeros(len(parents))
     for counts in (in_good, in_bad):
         mean = activation(counts, parents)
@@ -40,10 +40,10 @@ def uncertainty(in_good: np.ndarray, in_bad: np.ndarray, parents: np.ndarray) ->
 def log_weight_terms(
     in_good: np.ndarray, in_bad: np.ndarray, parents: np.ndarray, live: np.ndarray
 ) -> np.ndarray:
-    """CCTS Eq. 16 and 17, regrouped so that log w(b) is a sum over b's active nodes and the root.
+    """Return terms that sum, over b's active nodes and the root, to log w(b) of CCTS Eq. 9.
 
-    An active node adds the log ratio for the absence of each of its children, and an active child
-    swaps that for the log ratio of its presence.
+    This regroups Eq. 16 and 17. An active node adds the log ratio for the absence of each of its
+    children, and an active child swaps that for the log ratio of its presence.
     """
     plus, minus = activation(in_good, parents), activation(in_bad, parents)
     present, absent = np.zeros((2, len(parents)))
@@ -58,12 +58,12 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def novelty(targeted: np.ndarray, decay: float) -> np.ndarray:
-    """CCTS Eq. 22, normalised."""
+    """Return each concept's novelty (CCTS Eq. 22), normalised to sum to 1."""
     return softmax(-decay * np.log1p(targeted))
 
 
 def directive_chances(
     utilities: np.ndarray, targeted: np.ndarray, weight: float, decay: float
 ) -> np.ndarray:
-    """CCTS Eq. 23: the chance of each concept to be the directive."""
+    """Return each concept's chance to be the directive (CCTS Eq. 23)."""
     return (1 - weight) * softmax(utilities) + weight * novelty(targeted, decay)

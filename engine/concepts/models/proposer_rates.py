@@ -1,4 +1,4 @@
-"""How the proposer behaves: what it keeps, what it adds unasked, and how often it does as told."""
+"""Estimates how often the proposer keeps a concept, adds one unasked, and follows a directive."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _LEAST_FOLLOW = 0.05
 
 
 class ProposerRates:
-    """Rates estimated from parents and children. `add` and `follow` are by column."""
+    """The rates are estimated from parents and children. `add` and `follow` are by concept."""
 
     def __init__(self, sample: Sample) -> None:
         self._lineage = lineage = sample.lineage
@@ -26,14 +26,14 @@ class ProposerRates:
         self.keep = _rate(child[tips].sum(), tips.sum(), *_KEEP)
         self.add = _pooled((child * absent).sum(0), absent.sum(0), _ADD)
 
-        # Of the room that a directive had to change the child, the share that it did change.
+        # The follow rate is the change that directives made, over the most that they could make.
         expected = self.unprompted(parent)
         room = tried * (1 - expected) + avoided * expected
         moved = directed * (child - expected)
         self.follow = np.clip(_pooled(moved.sum(0), room.sum(0), _FOLLOW), _LEAST_FOLLOW, 1)
 
     def unprompted(self, parents: np.ndarray) -> np.ndarray:
-        """(parents, columns): the chance of each concept in a child, with no directive.
+        """Return each concept's chance to be in an undirected child, as (parents, columns).
 
         A concept is lost only if it and everything active beneath it are all dropped.
         """

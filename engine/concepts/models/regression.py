@@ -1,4 +1,4 @@
-"""Bayesian linear regression with unknown noise, as pure functions on arrays."""
+"""Computes Bayesian linear regression with unknown noise, as pure functions on arrays."""
 
 from typing import NamedTuple
 
@@ -21,12 +21,12 @@ class Posterior(NamedTuple):
         return np.sqrt(self.noise * np.square(self.root).sum(1))
 
     def error(self, rng: np.random.Generator) -> np.ndarray:
-        """A draw of the weights, less their mean."""
+        """Return a draw of the weights, less their mean."""
         return np.sqrt(self.noise) * (self.root @ rng.standard_normal(len(self.mean)))
 
 
 def factorise(tables: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-    """The Cholesky factor of [X y]ᵀ[X y] with the priors on its diagonal.
+    """Return the Cholesky factor of [X y]ᵀ[X y] with the priors on its diagonal.
 
     `tables` is (..., rows, k + 1), with y last. `penalties` is (..., k): each weight's prior
     precision, in units of the noise's. The leading axes broadcast.
@@ -38,7 +38,7 @@ def factorise(tables: np.ndarray, penalties: np.ndarray) -> np.ndarray:
 
 
 def log_evidence(factors: np.ndarray, penalties: np.ndarray, rows: int) -> np.ndarray:
-    """The log marginal likelihood, up to a constant that depends on `rows` alone."""
+    """Return the log marginal likelihood, up to a constant that depends on `rows` alone."""
     logs = np.log(factors.diagonal(axis1=-2, axis2=-1))
     occam = np.log(penalties).sum(-1) / 2 - logs[..., :-1].sum(-1)
     return occam - (rows + _PRIOR_ROWS) * logs[..., -1]
@@ -52,7 +52,7 @@ def posterior(factor: np.ndarray, rows: int) -> Posterior:
 def significance(
     fitted: Posterior, table: np.ndarray, extra: np.ndarray, penalty: float
 ) -> np.ndarray:
-    """For each column of `extra`, its weight's mean over its deviation, were it added alone."""
+    """Return the z-score that each column of `extra` would have if it alone were added."""
     design, target = table[:, :-1], table[:, -1]
     explained = np.square(extra.T @ design @ fitted.root).sum(1)
     precision = np.square(extra).sum(0) + penalty - explained

@@ -1,4 +1,4 @@
-"""The bounded part of a history that is modelled jointly, as dense matrices."""
+"""Selects the bounded part of a history that is modelled jointly, as dense matrices."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _FOREMOST = 8  # the concepts of this many latest and best rows come first, howe
 
 
 class Sample:
-    """The latest and the best rows, by the concepts that they use most.
+    """A sample holds the latest and the best rows, with a column for each much-used concept.
 
     `active` and `inherited` are (rows, columns), for each row and for its parent. Column j is the
     concept `nodes[j]`, and `lineage[i, j]` is 1 where j is i or an ancestor of it.
@@ -50,16 +50,16 @@ class Sample:
         self.values, self.parent_values = self.scaled(both).reshape(2, len(parents)) * present
 
     def design(self, rows: np.ndarray) -> np.ndarray:
-        """Which columns are active in any rows of the history."""
+        """Return the design matrix of any rows of the history, with 1 where a column is active."""
         return self._dense(len(rows), *self.history.entries(rows))
 
     def scaled(self, rows: np.ndarray) -> np.ndarray:
-        """The scores of any rows of the history, on the sample's scale."""
+        """Return the scores of any rows of the history, on the sample's scale."""
         scale = scaling.standardise_gains if self.history.differences else scaling.standardise
         return scale(self.history.scores[rows], self.history.scores[self.rows])
 
     def directed(self) -> np.ndarray:
-        """(rows, columns): 1 where a row was told to try the concept, and -1 to avoid it."""
+        """Return (rows, columns), with 1 where a row was told to try a concept and -1 to avoid."""
         places, nodes, signs = self.history.directives(self.rows)
         return self._dense(len(self.rows), places, nodes, signs)
 

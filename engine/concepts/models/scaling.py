@@ -1,8 +1,8 @@
-"""Scores on a common scale, whatever their units, their outliers and the size of their gains."""
+"""Puts scores on a common scale, whatever their units, outliers and size of gains."""
 
 import numpy as np
 
-# What a failure counts as: a poor result, but no outlier.
+# A failure counts as a poor result, but not as an outlier.
 FAILURE = -1.5
 
 _TIE = 1e-12  # relative differences below this are rounding error
@@ -13,7 +13,7 @@ _LEEWAY = 1.0
 
 
 def standardise(scores: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Scores in robust standard deviations of the reference scores. NaN is a failure.
+    """Return scores in robust standard deviations of the reference scores. NaN is a failure.
 
     Ranks alone would lose the sizes that let effects add up, and sizes alone would let one outlier
     or one early leap hide all else. So a size may stray only `_LEEWAY` from what its rank implies,
@@ -33,14 +33,14 @@ def standardise(scores: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def standardise_gains(gains: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Changes in score, by the rank of their size, from -2 to 2. No change stays 0."""
+    """Scale changes in score to between -2 and 2, by the rank of their size. Zero stays zero."""
     sizes = np.abs(reference)
     share = _share_below(np.abs(gains), np.sort(sizes[sizes > 0]))
     return np.where(np.isnan(gains), FAILURE / 2, 2 * np.sign(gains) * share)
 
 
 def _share_below(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """Mid-ranks, strictly between 0 and 1."""
+    """Return each value's mid-rank in `ordered`, as a share strictly between 0 and 1."""
     slack = _TIE * np.abs(values)
     with np.errstate(over="ignore"):
         below = np.searchsorted(ordered, values - slack, "left")

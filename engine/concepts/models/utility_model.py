@@ -1,4 +1,4 @@
-"""What each concept, and each pair of concepts, adds to the score.
+"""Estimates what each concept, and each pair of concepts, adds to the score.
 
 The model is  y - c·y' = (x - c·x')·w + level + noise,  where x holds a row's concepts and pairs,
 y is its scaled score, and a prime marks the parent. With the carry c at 0 a program's concepts
@@ -15,18 +15,18 @@ from evogrove.engine.concepts.values import ConceptPair
 
 _CARRIES = np.array([0.0, 0.5, 1.0])
 _PENALTIES = np.array([0.3, 1.0, 3.0])
-_WIDENING = 2.5  # the prior's variance over the one favoured, so that one trial counts for more
+_WIDENING = 2.5  # multiplies the best-fitting prior variance, so that one trial counts for more
 _LEVEL_PENALTY = 0.01
 _FAILURE_WEIGHT = 0.3  # a failure is often a slip in the code, and no fault of its concepts
 _PAIRS_TESTED = 8
 _PAIR_SUPPORT = 3  # rows with both concepts, and with each alone
-_PAIR_ODDS = 12.0  # against a pair, times the number of pairs that were screened
+_PAIR_ODDS = 12.0  # the prior odds against a pair, for each pair that was screened
 _PAIR_SHOWN = 2.0
 _RESIDUAL_ROWS = 4000  # the latest, so that a step costs the same however long the run is
 
 
 class UtilityModel:
-    """The posterior over a history's sample. Weights are in standard deviations of the score."""
+    """This is the posterior for a history. Weights are in standard deviations of the score."""
 
     def __init__(self, history: History) -> None:
         self.sample = sample = Sample(history)
@@ -49,11 +49,11 @@ class UtilityModel:
         self.posterior = regression.posterior(factors[0], count)
 
     def predict(self, active: np.ndarray) -> np.ndarray:
-        """The part of the score that concepts explain, up to a constant."""
+        """Return the part of the score that concepts explain, up to a constant."""
         return self._features(active) @ self.posterior.mean[:-2]
 
     def effects(self, weights: np.ndarray, active: np.ndarray) -> np.ndarray:
-        """(programs, columns): what each concept is worth beside each program's other concepts."""
+        """Return each concept's worth beside each program's others, as (programs, columns)."""
         effects = weights[: self.width] + np.zeros_like(active)
         for first, second, weight in zip(*self.pairs, weights[self.width : -2], strict=True):
             effects[:, first] += weight * active[:, second]
@@ -61,7 +61,7 @@ class UtilityModel:
         return effects
 
     def utilities(self) -> tuple[np.ndarray, np.ndarray]:
-        """By node, the utility and its standard deviation.
+        """Return each node's utility and its standard deviation.
 
         A concept outside the sample gets its share of what the model leaves unexplained.
         """
@@ -88,7 +88,7 @@ class UtilityModel:
         return mean, deviation
 
     def synergies(self) -> list[ConceptPair]:
-        """The pairs that give more together than apart, the surest first."""
+        """Return the pairs that give more together than apart, the surest first."""
         sample, paths = self.sample, self.sample.history.tree.paths
         means = self.posterior.mean[self.width : -2]
         deviations = self.posterior.deviation[self.width : -2]
@@ -111,7 +111,7 @@ class UtilityModel:
         return np.hstack([active, _products(active, self.pairs)])
 
     def _tables(self, carries: np.ndarray) -> np.ndarray:
-        """For each carry: the features, two columns for the level, and the target."""
+        """Build a table for each carry: the features, two columns for the level, and the target."""
         sample = self.sample
         own, parents = np.zeros((2, len(sample.rows), self.width + self.pairs.shape[1] + 3))
         own[:, :-3], parents[:, :-3] = map(self._features, (sample.active, sample.inherited))
@@ -127,7 +127,7 @@ class UtilityModel:
         return penalties
 
     def _find_pairs(self, table: np.ndarray) -> np.ndarray:
-        """Screens every pair against the residuals at once, then tests the likeliest exactly."""
+        """Screen every pair against the residuals at once, and then test the likeliest exactly."""
         active, inherited = self.sample.active, self.sample.inherited
         both = active.T @ active
         # This also rules out a concept and its ancestor, as the first is never alone.

@@ -1,4 +1,4 @@
-"""The four policies of CCTS section 3.3. They differ only in the parent that they exploit."""
+"""Holds the four policies of CCTS section 3.3, which differ only in the parent they exploit."""
 
 from abc import abstractmethod
 
@@ -11,7 +11,7 @@ from evogrove.engine.directive import Directive
 
 
 class _Mixture(Policy):
-    """Exploits with chance `p_exploit`, else draws uniformly, and gives one leaf directive."""
+    """A baseline exploits with chance `p_exploit`, else draws uniformly. It directs to one leaf."""
 
     @abstractmethod
     def exploit(self, history: History, rows: np.ndarray, rng: np.random.Generator) -> int: ...
@@ -42,35 +42,35 @@ class _Mixture(Policy):
         return contrastive.utility(*counts), contrastive.uncertainty(*counts)
 
     def _counts(self, history: History) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """CCTS Eq. 18: by node, the counts among the good and among the bad, and its parent."""
+        """Return each node's count in good and in bad programs (CCTS Eq. 18), and its parent."""
         good = contrastive.good(history.scores, self.settings.good_fraction)
         in_good = history.counts(np.flatnonzero(good))
         return in_good, history.counts() - in_good, history.tree.parents
 
 
 class Uniform(_Mixture):
-    """Any program, with equal chance."""
+    """This policy draws any program with equal chance."""
 
     def exploit(self, history: History, rows: np.ndarray, rng: np.random.Generator) -> int:
         return rng.choice(rows)
 
 
 class Greedy(_Mixture):
-    """The best program."""
+    """This policy takes the best program."""
 
     def exploit(self, history: History, rows: np.ndarray, rng: np.random.Generator) -> int:
         return rows[top(history.scores[rows], 1)[0]]
 
 
 class KElite(_Mixture):
-    """Any of the best few, with equal chance."""
+    """This policy draws any of the best `elites` programs with equal chance."""
 
     def exploit(self, history: History, rows: np.ndarray, rng: np.random.Generator) -> int:
         return rng.choice(rows[top(history.scores[rows], self.settings.elites)])
 
 
 class Contrastive(_Mixture):
-    """A program with chance in proportion to its likelihood ratio (CCTS Eq. 9)."""
+    """This policy draws a program in proportion to its likelihood ratio w(b) (CCTS Eq. 9)."""
 
     def exploit(self, history: History, rows: np.ndarray, rng: np.random.Generator) -> int:
         terms = contrastive.log_weight_terms(*self._counts(history), history.tree.live())

@@ -1,4 +1,4 @@
-"""The interface that every selection policy has."""
+"""Defines the interface that every selection policy has."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from evogrove.engine.directive import Directive
 
 
 class Choice(NamedTuple):
-    """A draw, with parents given as rows of the history."""
+    """A choice holds directives, and parents that are given as rows of the history."""
 
     parent: int
     second_parent: int | None
@@ -19,7 +19,7 @@ class Choice(NamedTuple):
 
 
 class Policy(ABC):
-    """An answer depends on the arguments alone.
+    """A policy chooses parents (CCTS Eq. 5). Its answer depends on the arguments alone.
 
     `targeted` counts, by node, how often a concept has been a directive.
     """
@@ -31,14 +31,14 @@ class Policy(ABC):
     def choose(
         self, history: History, rows: np.ndarray, targeted: np.ndarray, rng: np.random.Generator
     ) -> Choice:
-        """A parent from among `rows`, with directives."""
+        """Choose a parent from among `rows`, with directives."""
 
     @abstractmethod
     def direct(
         self, history: History, targeted: np.ndarray, rng: np.random.Generator
     ) -> tuple[Directive, ...]:
-        """Directives, with no parent in view."""
+        """Choose directives with no parent in view."""
 
     @abstractmethod
     def utilities(self, history: History) -> tuple[np.ndarray, np.ndarray]:
-        """By node, the utility and its standard deviation."""
+        """Return each node's utility and its standard deviation."""

@@ -1,4 +1,4 @@
-"""The policy that plans a parent and its directives together, under one draw of the utilities."""
+"""Plans a parent and its directives together, under one posterior draw of the utilities."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from evogrove.engine.directive import Directive
 _CANDIDATES = 16
 _TEMPERATURE = 0.7  # a full-width draw explores too much for runs of tens of steps
 _CAUTION = 1.0  # standard deviations by which a concept must be harmful to be avoided
-_LUCK = 0.6  # of a score that concepts do not explain, the share that a child does not inherit
+_LUCK = 0.6  # the share of a score's unexplained part that a child does not inherit
 # Seldom-targeted concepts get a bonus, in standard deviations of the score. They share one total,
 # so that in a large tree novelty does not drown the evidence.
 _NOVELTY_BONUS = 2.0
@@ -24,7 +24,7 @@ _LEAST_COMPLEMENT = 0.25  # what a second parent must bring, in standard deviati
 
 
 class Thompson(Policy):
-    """Regression of score on concepts, a Thompson draw, and directives to try or avoid."""
+    """This policy regresses score on concepts, and picks directives by Thompson sampling."""
 
     def __init__(self, settings: SelectionSettings) -> None:
         super().__init__(settings)
@@ -96,7 +96,7 @@ class Thompson(Policy):
         return self._model(history).utilities()
 
     def _model(self, history: History) -> UtilityModel:
-        """The fit is a function of the history alone, so keeping the last one changes no answer."""
+        """Return the fitted model. It depends on the history alone, so the last fit is cached."""
         version = (history, len(history), history.tree.size, history.tree.moves)
         if self._fitted is None or self._fitted[0] != version:
             self._fitted = version, UtilityModel(history)
@@ -116,7 +116,7 @@ class Thompson(Policy):
         targeted: np.ndarray,
         rng: np.random.Generator,
     ) -> tuple[Directive, ...]:
-        """Now and then, makes the last directive a seldom-targeted leaf (CCTS Eq. 22).
+        """Sometimes make the last directive a seldom-targeted leaf (CCTS Eq. 22).
 
         This also reaches the concepts that are too rare for the model.
         """
@@ -135,7 +135,7 @@ class Thompson(Policy):
 
 
 def _draw_weights(model: UtilityModel, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The weights by which concepts are tried, and those by which they are avoided.
+    """Return a posterior draw of the weights, to try by, and an upper bound, to avoid by.
 
     Trying a concept on a hunch yields evidence. Avoiding one hides it and all beneath it, so that
     takes evidence.
@@ -156,16 +156,16 @@ def _plan(
     lineage: np.ndarray,
     count: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each candidate parent, the directives that most raise its child's expected score.
+    """Choose, for each candidate parent, the directives that most raise its child's mean score.
 
-    Gives (candidates, count) moves: j tries column j, width + j avoids it, and -1 is none. Also
-    gives each concept's chance to be in the child then.
+    Return (candidates, count) moves: j tries column j, width + j avoids it, and -1 is none. Also
+    return each concept's chance to be in the child then.
     """
     height, width = active.shape
     plans = np.full((height, count), -1)
     if not width:
         return plans, expected
-    # By move, the concepts that it switches: a try its ancestors, an avoid its descendants.
+    # Trying a concept also switches on its ancestors, and avoiding it switches off its descendants.
     reach = np.vstack([lineage, lineage.T])
     follow = np.tile(rates.follow, 2)
     allowed = np.hstack([1 - expected, expected * active]) >= _LEAST_ROOM
@@ -185,7 +185,7 @@ def _plan(
 
 
 def _complement(model: UtilityModel, active: np.ndarray, leaders: np.ndarray) -> int | None:
-    """The leader whose concepts would add most to this parent's, if they would add enough."""
+    """Return the leader whose concepts would add most to this parent's, if they add enough."""
     lacking = model.sample.design(leaders) * (1 - active)
     brings = model.predict(active + lacking) - model.predict(active[None])
     return int(leaders[brings.argmax()]) if brings.max() >= _LEAST_COMPLEMENT else None

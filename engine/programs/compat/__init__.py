@@ -1,1 +1,4 @@
-"""Runs OpenEvolve's and ShinkaEvolve's task folders, without those packages."""
+"""Runs the task folders of the peers, OpenEvolve and ShinkaEvolve, without those packages.
+
+`host` runs a peer's evaluator in the sandbox, and `judging` turns its metrics into a score.
+"""

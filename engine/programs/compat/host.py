@@ -1,4 +1,4 @@
-"""The service in which a peer's evaluator runs, together with the candidate that it loads.
+"""Runs a peer's evaluator in a confined process, together with the candidate that it loads.
 
 Each method answers {"metrics": ..., "notes": ...}, or the fields of a failed evaluation.
 """
@@ -54,7 +54,7 @@ class PeerHost:
         return {}
 
     def load(self) -> dict[str, Any]:
-        """Import an OpenEvolve evaluator. Its `metrics` are the functions that it has."""
+        """Import an OpenEvolve evaluator, and answer with its stage functions as `metrics`."""
         try:
             source = decode_source(self._evaluator.read_bytes())
             code = compile(source, self._evaluator.name, "exec", dont_inherit=True)

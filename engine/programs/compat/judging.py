@@ -27,7 +27,7 @@ class _Failed(Exception):
 
 
 async def judge(host: Worker, peer: Peer, arguments: dict[str, Any], timeout: float) -> Evaluation:
-    """`arguments` are those of `Host.prepare`, and `timeout` is for each stage."""
+    """Score a program. `arguments` are those of `PeerHost.prepare`; `timeout` is per stage."""
     started = time.monotonic()
     try:
         await _ask(host, "prepare", arguments, _START_SECONDS)
@@ -88,7 +88,7 @@ async def _ask(host: Worker, method: str, arguments: dict[str, Any], timeout: fl
 
 
 def _passes(metrics: Metrics, threshold: float) -> bool:
-    """Unlike the score, this mean counts flags and features."""
+    """Say whether a stage reaches `threshold`. Unlike the score, this counts flags and features."""
     if "combined_score" in metrics:
         return metrics["combined_score"] >= threshold
     values = [value for name, value in metrics.items() if name != "error"]

@@ -1,4 +1,4 @@
-"""The service in a candidate's process. The candidate can tamper with it, so nobody trusts it.
+"""Serves calls in a candidate's process. The candidate can tamper with it, so nobody trusts it.
 
 Each method answers {"value": ...}, or {"failure": kind, "cause": text, "line": number}.
 """
@@ -26,7 +26,7 @@ class Candidate:
         self._names: dict[str, Any] = {}
 
     def load(self, source: str, seed: int, public: str, path: str) -> dict[str, Any]:
-        """Run the program's top level. The value is the names that can be called."""
+        """Run the program's top level, and answer with the names that can be called."""
         try:
             code = compile(source, FILENAME, "exec", dont_inherit=True)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -56,7 +56,7 @@ class Candidate:
 
 
 def explain(error: BaseException, filename: str) -> dict[str, Any]:
-    """The failure that an error means, with its line in `filename`."""
+    """Return the failure that `error` means, with its line in `filename`."""
     kind = "error"
     cause, line = loading.describe(error, filename)
     if isinstance(error, MemoryError):

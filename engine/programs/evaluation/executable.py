@@ -1,4 +1,4 @@
-"""The service in the process of a candidate that is built and run by commands.
+"""Serves calls in the process of a candidate that is built and run by shell commands.
 
 It answers as `candidate.Candidate` does, and offers one function, `run`.
 """
@@ -25,7 +25,7 @@ class Executable:
         self._run = ""
 
     def build(self, source: str, filename: str, command: str, path: str, public: str) -> Any:
-        """The value is the files that the build left, or None if they are too large to keep."""
+        """Build the program, and answer with its files, or None if they are too large to keep."""
         _prepare(path, public)
         Path(filename).write_text(source, encoding="utf-8")
         built = subprocess.run(
@@ -76,7 +76,7 @@ def _prepare(path: str, public: str) -> None:
 
 
 def _write(file: Path, content: bytes) -> None:
-    """A file is made anew to be executable, since the sandbox refuses a linker's chmod."""
+    """Create `file` anew as an executable, since the sandbox refuses a linker's chmod."""
     file.parent.mkdir(parents=True, exist_ok=True)
     file.unlink(missing_ok=True)
     file.touch(0o755)

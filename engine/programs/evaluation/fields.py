@@ -16,7 +16,7 @@ def as_number(value: Any) -> float | None:
 
 
 def as_metrics(given: Mapping[Any, Any]) -> dict[str, float]:
-    """The entries that are finite numbers."""
+    """Return the entries that are finite numbers, up to `MAX_METRICS` of them."""
     numbered = {str(name)[:100]: as_number(each) for name, each in given.items()}
     metrics = [(name, n) for name, n in numbered.items() if n is not None and math.isfinite(n)]
     return dict(metrics[:MAX_METRICS])

@@ -13,7 +13,7 @@ _Random_seed = random.Random.seed
 
 
 def run_module(code: CodeType, source: str, folder: Path | str) -> ModuleType:
-    """A new module that is named after the code's file, and so is not `__main__`."""
+    """Run `code` as a new module that is named after its file, and so is not `__main__`."""
     filename = code.co_filename
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     module = ModuleType(filename.removesuffix(".py"))
@@ -40,7 +40,7 @@ def seed_generators(seed: int) -> None:
 
 
 def describe(error: BaseException, filename: str) -> tuple[str, int | None]:
-    """The error in words, and the last line of `filename` that led to it."""
+    """Return the error in words, and the last line of `filename` that led to it."""
     name = next(kind.__name__ for kind in type(error).__mro__ if not kind.__name__.startswith("_"))
     if isinstance(error, SyntaxError) and error.filename == filename:
         return f"{name}: {error.msg}", error.lineno

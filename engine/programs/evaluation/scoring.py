@@ -1,4 +1,4 @@
-"""The service in a scorer's process: it runs score.py against one candidate after another."""
+"""Serves calls in a scorer's process, where it runs score.py on one candidate after another."""
 
 import inspect
 import json
@@ -48,7 +48,7 @@ class Scorer:
         timeout: float,
         message_bytes: int,
     ) -> dict[str, Any]:
-        """The fields of an evaluation, for the candidate at the other end of `peer`.
+        """Score the candidate at the other end of `peer`, and return an evaluation's fields.
 
         `candidate` holds its source, seed, public and path. score() gets those of the `parameters`
         that it asks for, and must ask for the `required`.
@@ -102,11 +102,11 @@ def _arguments(
 
 
 def _load_scorer(folder: Path, seed: int) -> Callable[..., Any]:
-    """score.py's `score`, from a new module, so that no global carries over between candidates."""
+    """Load score.py's `score` anew, so that no global carries over between candidates."""
     os.chdir(folder)
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
-    # A stream of its own, or the candidate's random numbers would equal the scorer's inputs.
+    # The scorer has its own stream, or the candidate's random numbers would equal its inputs.
     loading.seed_generators(seed + 0x9E3779B9)
     source = decode_source((folder / FILENAME).read_bytes())
     score = getattr(loading.run_module(_compiled(source), source, folder), "score", None)

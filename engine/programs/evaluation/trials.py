@@ -14,7 +14,7 @@ _LISTED_INSTANCES = 20
 
 
 async def run_trials(declared: TaskFile, seed: int, trial: Trial) -> Evaluation:
-    """The mean over all trials, or the first failure.
+    """Run every trial, and return the mean over all of them, or else the first failure.
 
     A program that stops at a stage has no score: a mean over the cheap instances alone could
     outrank the means of those that went on.

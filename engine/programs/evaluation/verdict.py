@@ -1,4 +1,4 @@
-"""What became of a program, and how that is read from a confined process's reply."""
+"""Defines the outcome of a program, and reads it from a confined process's reply."""
 
 import re
 from typing import Any
@@ -13,7 +13,7 @@ _JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
 
 
 class Evaluation(BaseModel):
-    """What became of one program. `score` has the task's own sign, and is None on failure.
+    """This is one program's outcome. `score` has the task's own sign, and is None on failure.
 
     `failure` is "", or one of syntax, build, error, invalid, stage, timeout, memory, output, disk,
     processes, crash and scorer. The last is the task's fault. `line` is in the program.
@@ -33,7 +33,7 @@ class Evaluation(BaseModel):
 
 
 def read_reply(reply: Any) -> Evaluation:
-    """A scorer may come from an agent, so its reply is checked like any other input."""
+    """Check a scorer's reply like any other input, since an agent may have written the scorer."""
     if isinstance(reply, dict):
         try:
             construction = _JSON.validate_json(reply.pop("construction", "null"))
@@ -68,7 +68,7 @@ def with_ending(evaluation: Evaluation, ending: ProcessExit, memory_mb: int) -> 
 
 
 def stack_line(output: str, filename: str) -> int | None:
-    """The innermost line of `filename` in the stack that a dying process printed."""
+    """Return the innermost line of `filename` in the stack that a dying process printed."""
     stack = _STACK.search(output)
     pattern = rf'File "(?:[^"\n]*/candidate_)?{re.escape(filename)}", line (\d{{1,9}})'
     frame = stack and re.search(pattern, stack[0])

@@ -24,7 +24,7 @@ _MAX_SHOWN_LINES = 20
 
 
 def apply_edits(source: str, edits: str) -> str:
-    """`source` after each block in turn. A block's SEARCH text must match in exactly one place.
+    """Apply each block to `source` in turn. A block's SEARCH text must match in just one place.
 
     Whole lines are tried first, ignoring spaces at their ends, and then any part of a line.
     """
@@ -54,7 +54,7 @@ def _normalised(text: str) -> str:
 
 
 def _blocks(edits: str) -> Iterator[tuple[list[str], list[str]]]:
-    """Each block's two sides, as lines. Prose and fences between blocks are passed over."""
+    """Yield each block's two sides, as lines. Prose and fences between blocks are skipped."""
     opening, divider, closing = _MARKERS
     body: list[str] | None = None
     for number, line in enumerate(edits.split("\n"), 1):
@@ -121,7 +121,7 @@ def _without_blank_edges(search: list[str], replace: list[str]) -> tuple[list[st
 
 
 def _places(part: str, text: str, label: str) -> Iterator[int]:
-    """Where `part` begins in `text`, counting places that overlap."""
+    """Yield each offset at which `part` begins in `text`, counting matches that overlap."""
     place, compared = -1, 0
     while (place := text.find(part, place + 1)) >= 0:
         if (compared := compared + len(part)) > 20 * len(text):
@@ -130,7 +130,7 @@ def _places(part: str, text: str, label: str) -> Iterator[int]:
 
 
 def _only_match(places: list[int], text: str, length: int, label: str, lines: list[str]) -> int:
-    """The line of the one place in `text`, which has the lines of the program."""
+    """Return the line index of the one match in `text`, or raise UserError if there are more."""
     firsts = [text.count("\n", 0, place) for place in places[:3]]
     if len(places) == 1:
         return firsts[0]

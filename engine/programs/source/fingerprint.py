@@ -6,7 +6,7 @@ import warnings
 
 
 def fingerprint(code: str) -> str:
-    """A digest that ignores comments, docstrings and layout. Text that does not parse is exact."""
+    """Return a digest that ignores comments, docstrings and layout, if `code` parses as Python."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(code.removeprefix("\ufeff"))

@@ -1,4 +1,4 @@
-"""EVOLVE-BLOCK markers: a program that has them may change only between them."""
+"""Checks that a program with EVOLVE-BLOCK markers has changed only between them."""
 
 import re
 from itertools import zip_longest
@@ -36,7 +36,7 @@ def _marker(line: str) -> str:
 
 
 def _fixed(source: str) -> list[tuple[int, str]]:
-    """The numbered lines outside the blocks, with the markers. An open block runs to the end."""
+    """Return the markers and the lines outside blocks, numbered. An open block runs to the end."""
     lines, inside = [], False
     for number, line in enumerate(source.split("\n"), 1):
         marker = _marker(line)

@@ -1,0 +1,1 @@
+"""Reads a task's folder. `definition.ProgramTask` is the result, and `taskfile` reads task.yaml."""

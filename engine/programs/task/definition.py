@@ -1,4 +1,4 @@
-"""A program task: a folder with task.yaml, initial.py, score.py and perhaps public/."""
+"""Reads a program task: a folder with task.yaml, initial.py, score.py and perhaps public/."""
 
 import os
 import re
@@ -27,7 +27,7 @@ _NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 
 @dataclass(frozen=True)
 class ProgramTask:
-    """A task with its options applied. `timeout` is in seconds, for all calls in one trial."""
+    """This is a task with its options applied. `timeout` is in seconds, for one whole trial."""
 
     name: str
     description: str
@@ -41,12 +41,12 @@ class ProgramTask:
     best_known: float | None
     folder: Path
     environment: Path | None
-    peer: Peer | None  # whose evaluator loads the candidate itself
+    peer: Peer | None  # set if another tool's evaluator loads the candidate itself
     declared: TaskFile
 
     @classmethod
     def read(cls, folder: Path, options: Mapping[str, Any] = _NO_OPTIONS) -> "ProgramTask":
-        """The task in `folder`. `options` may set the limits, the environment and parameters."""
+        """Read the task in `folder`. `options` may set limits, the environment and parameters."""
         folder = folder.resolve()
         declared, peer = _read_settings(folder, options)
         parameters = {name: each.default for name, each in declared.parameters.items()}
@@ -72,7 +72,7 @@ class ProgramTask:
 
     @staticmethod
     def options_of(folder: Path) -> tuple[str, ...]:
-        """The names of the options that the task in `folder` takes."""
+        """Return the names of the options that the task in `folder` takes."""
         declared, peer = _read_settings(folder, _NO_OPTIONS)
         return (*declared.option_names, *(CHOICES if peer else ()))
 
@@ -82,7 +82,7 @@ class ProgramTask:
 
     @property
     def detail(self) -> dict[str, Any]:
-        """What a run's record keeps of its task."""
+        """Return what a run's record keeps of its task."""
         return {
             "language": self.language,
             "best_known": self.best_known,
@@ -95,11 +95,11 @@ class ProgramTask:
         return public if public.is_dir() and not public.is_symlink() else None
 
     def runtime(self) -> Environment:
-        """Raises UserError if the task's environment cannot be used."""
+        """Return the environment that programs run in, or raise UserError if it is unusable."""
         return Environment.at(self.environment, tools=bool(self.peer or self.declared.run))
 
     def key(self, code: str) -> str:
-        """Equal for programs that need not both be evaluated."""
+        """Return a key that is equal for programs that need not both be evaluated."""
         return fingerprint(code) if self.suffix == ".py" else digest(code.strip())
 
     def admit(self, code: str) -> None:
@@ -107,7 +107,7 @@ class ProgramTask:
         markers.check_blocks(self.initial, code)
 
     def modules(self) -> dict[str, bytes]:
-        """The task's own Python files that a program can import, by name."""
+        """Return the task's own Python files that a program can import, by name."""
         home = self.folder if self.peer else self.public
         if home is None or self.suffix != ".py":
             return {}
@@ -120,11 +120,11 @@ class ProgramTask:
         }
 
     def files(self, *skip: Path) -> list[Path]:
-        """The files that a copy holds, relative to the folder."""
+        """Return the files that a copy of the task holds, relative to the folder."""
         return contents(self.folder, [*skip, *filter(None, [self.environment])])
 
     def version(self) -> tuple[tuple[str, int, int], ...]:
-        """Changes when the task is written anew, which its warm processes would not notice."""
+        """Return a value that changes when the task is rewritten, to retire its warm workers."""
         try:
             with os.scandir(self.folder) as entries:
                 return tuple(sorted((e.name, e.inode(), e.stat().st_ctime_ns) for e in entries))
@@ -132,7 +132,7 @@ class ProgramTask:
             raise UserError(f"The task's folder cannot be read ({error}). Restore it.") from None
 
     def copy_to(self, folder: Path, seed: str | None = None) -> "ProgramTask":
-        """A copy in `folder` that reads back, with no options, as this same task.
+        """Make a copy in `folder` that reads back, with no options, as this same task.
 
         With a `seed`, that is the copy's initial program. The environment stays where it is.
         """
@@ -160,7 +160,7 @@ class ProgramTask:
 
 
 def _read_settings(folder: Path, options: Mapping[str, Any]) -> tuple[TaskFile, Peer | None]:
-    """The settings. In a peer's folder, a task.yaml is optional and overrides the peer's own."""
+    """Read the settings. In a peer's folder, an optional task.yaml overrides the peer's own."""
     scorer, settings = folder_layout.scorer_in(folder), folder / folder_layout.SETTINGS
     text = read_text(settings) if settings.exists() else ""
     if scorer not in EVALUATORS:

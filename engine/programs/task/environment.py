@@ -1,4 +1,4 @@
-"""Where a task's programs run: a Python or a toolchain of the task's own, or the server's."""
+"""Finds where a task's programs run: in the task's own Python or toolchain, or the server's."""
 
 import importlib.util
 import os
@@ -27,7 +27,7 @@ _SYSTEM_TOOLS = (
 
 @dataclass(frozen=True)
 class Environment:
-    """`python` is "" for the server's own. `path` is the value of PATH."""
+    """`python` is the interpreter, or "" for the server's own. `path` is the value of PATH."""
 
     python: str
     path: str
@@ -35,7 +35,7 @@ class Environment:
 
     @classmethod
     def at(cls, prefix: Path | None, *, tools: bool) -> "Environment":
-        """The installation in `prefix`, if any, and with `tools` the system's compilers."""
+        """Describe the installation in `prefix`, if any. `tools` adds the system's compilers."""
         runnable = [Path(name) for name in _SYSTEM_TOOLS if tools and Path(name).exists()]
         folders = [str(Path(sys.executable).parent), "/usr/local/bin", "/usr/local/go/bin"]
         python = ""
@@ -54,7 +54,7 @@ class Environment:
 
 
 def importable_packages(prefix: Path | None = None) -> list[str]:
-    """What a program can import: all of an environment, or the server's well-known packages."""
+    """List what a program can import: all of an environment, or the server's known packages."""
     if prefix is None or not (prefix / "bin/python").exists():
         return [name for name in _WELL_KNOWN.split() if importlib.util.find_spec(name)]
     records = prefix.glob("lib/python3*/site-packages/*.dist-info")
@@ -62,7 +62,7 @@ def importable_packages(prefix: Path | None = None) -> list[str]:
 
 
 def _base_installation(prefix: Path) -> list[Path]:
-    """The interpreter and standard library that the environment in `prefix` was made from.
+    """Return the interpreter and standard library that the environment was made from.
 
     They lie outside what the user allowed, so only what is plainly a Python is given.
     """

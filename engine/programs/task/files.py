@@ -34,7 +34,7 @@ def refuse_link(path: Path) -> None:
 
 
 def contents(folder: Path, skip: Collection[Path] = ()) -> list[Path]:
-    """The files beneath `folder`, relative to it, but for the folders that hold one of `skip`.
+    """Return the relative paths of the files in `folder`, skipping folders that hold a `skip`.
 
     Virtual environments and hidden names, such as .git and .env, are left out.
     """

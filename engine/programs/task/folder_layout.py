@@ -1,4 +1,4 @@
-"""Which of a folder's files are the scorer and the initial program."""
+"""Finds which of a folder's files are the scorer and the initial program."""
 
 from pathlib import Path
 
@@ -21,12 +21,12 @@ _LANGUAGES = {
 
 
 def marks_a_task(path: Path) -> bool:
-    """Whether the folder that holds this file looks like a task."""
+    """Say whether the folder that holds this file looks like a task."""
     return path.name == SETTINGS or (path.name in EVALUATORS and bool(_initials(path.parent)))
 
 
 def scorer_in(folder: Path) -> str:
-    """score.py, or a peer's evaluator."""
+    """Return the name of the folder's scorer, which is score.py or a peer's evaluator."""
     missing = [name for name in (SETTINGS, SCORER) if not (folder / name).is_file()]
     if not missing:
         return SCORER
@@ -63,7 +63,7 @@ def initial_in(folder: Path, declared: TaskFile, *, is_peer: bool) -> Path:
 
 
 def language_of(suffix: str) -> str:
-    """The name that Markdown gives the language."""
+    """Return the name that Markdown gives the language of files with this suffix."""
     return _LANGUAGES.get(suffix.lower(), suffix.lower().removeprefix("."))
 
 

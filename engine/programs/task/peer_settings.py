@@ -1,4 +1,4 @@
-"""Reads a peer's folder as the settings that a task.yaml would hold."""
+"""Reads an OpenEvolve or ShinkaEvolve folder as the settings that a task.yaml would hold."""
 
 import ast
 import re
@@ -28,7 +28,7 @@ _KEY = re.compile(
 
 @dataclass(frozen=True)
 class Peer:
-    """`thresholds` is None where the evaluator is not run in stages."""
+    """This describes a peer's task. `thresholds` is None if its evaluator is not run in stages."""
 
     name: str
     evaluator: str
@@ -38,7 +38,7 @@ class Peer:
 
 
 class _Config(BaseModel):
-    """What matters of OpenEvolve's config.yaml, with its defaults."""
+    """These are the parts of OpenEvolve's config.yaml that matter here, with its defaults."""
 
     message: str | None = Field(None, validation_alias=AliasPath("prompt", "system_message"))
     timeout: float = Field(_TIMEOUT, validation_alias=AliasPath("evaluator", "timeout"))
@@ -52,7 +52,7 @@ class _Config(BaseModel):
 
 
 def read_peer(folder: Path, evaluator: str, config: str) -> Peer:
-    """`config` names one of the folder's YAML files, or is "" for the usual one."""
+    """Read a peer's folder. `config` names one of its YAML files, or is "" for the usual one."""
     if EVALUATORS[evaluator] == SHINKA:
         return Peer(SHINKA, evaluator, _shinka_settings(folder))
     found = sorted(path.name for path in folder.glob("config*.y*ml"))
@@ -71,7 +71,7 @@ def read_peer(folder: Path, evaluator: str, config: str) -> Peer:
 
 
 def without_keys(config: bytes) -> bytes:
-    """A YAML file without its model keys, since a candidate can read all of a peer's folder."""
+    """Remove the API keys from YAML text, since a candidate can read all of a peer's folder."""
     return _KEY.sub(rb"\1null", config)
 
 
@@ -86,7 +86,7 @@ def _load(path: Path) -> Any:
 
 
 def _shinka_settings(folder: Path) -> dict[str, Any]:
-    """The description and the time limit, from the launch script, which is read and not run."""
+    """Read the description and the time limit from the launch script, without running it."""
     found: dict[str, str] = {}
     for path in sorted(folder.glob("run*.py")):
         for name, text in _named_strings(read_text(path)):
@@ -107,7 +107,7 @@ def _shinka_settings(folder: Path) -> dict[str, Any]:
 
 
 def _named_strings(script: str) -> Iterator[tuple[str, str]]:
-    """Each assignment and keyword argument, with the literal text in its value."""
+    """Yield the name of each assignment and keyword argument, with its value's literal text."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(script)

@@ -1,4 +1,4 @@
-"""What task.yaml may say, and how a run's options change it."""
+"""Declares what task.yaml may say, and how a run's options change it."""
 
 import math
 import re
@@ -22,7 +22,7 @@ from evogrove.engine.text.yaml_text import load_yaml
 
 Value = bool | int | float | str
 OVERRIDABLE = ("timeout", "scorer_timeout", "memory", "repeats", "environment")
-CHOICES = ("initial", "config")  # among the files of a peer's folder
+CHOICES = ("initial", "config")  # options that choose among the files of a peer's folder
 MAX_SECONDS = 86_400
 MAX_INSTANCES = 1000
 MAX_REPEATS = 100
@@ -31,7 +31,7 @@ _STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Parameter(BaseModel):
-    """A value of the task's own, such as a size. Its default gives its type."""
+    """A parameter is a value of the task's own, such as a size. Its default gives its type."""
 
     model_config = _STRICT
 
@@ -52,7 +52,7 @@ class Parameter(BaseModel):
 
 
 class Stage(BaseModel):
-    """Instances, and the mean score on them that a program needs in order to go on."""
+    """A stage holds instances, and the mean score on them that a program needs to go on."""
 
     model_config = _STRICT
 
@@ -121,7 +121,7 @@ class TaskFile(BaseModel):
 
     @property
     def plan(self) -> list[Stage]:
-        """The stages, of which a task that declares none has one."""
+        """Return the stages. A task that declares none has a single one."""
         return self.stages or [Stage(instances=self.instances or [None])]
 
     @field_validator("parameters")
@@ -147,7 +147,7 @@ class TaskFile(BaseModel):
 
     @classmethod
     def parse(cls, text: str, defaults: Mapping[str, Any], what: str = "task.yaml") -> "TaskFile":
-        """A key that is left empty keeps its default."""
+        """Parse and check the text of a task.yaml. A key that is left empty keeps its default."""
         given = load_yaml(text, what) or {}
         if not isinstance(given, dict) or not (given or defaults):
             raise UserError(f"{what} must hold `key: value` lines, with at least `description`.")

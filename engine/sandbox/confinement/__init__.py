@@ -1,0 +1,1 @@
+"""Confines a process on `linux` or `macos`. `backends.system_backend` chooses between them."""

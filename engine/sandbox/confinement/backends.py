@@ -1,4 +1,4 @@
-"""One way of confining a process for each system."""
+"""Chooses the way of confining a process that suits this operating system."""
 
 import sys
 from typing import Protocol
@@ -7,7 +7,7 @@ from evogrove.engine.sandbox.access import Access
 
 
 class Backend(Protocol):
-    """Built once in a warm parent, where it does all the work that forks can share."""
+    """A backend is built once in a warm parent, where it does all the work that forks can share."""
 
     def confine(self, access: Access) -> None:
         """Confine the calling process, which has one thread, and its descendants for good.
@@ -18,7 +18,7 @@ class Backend(Protocol):
 
 
 class Unconfined:
-    """For a person who has passed --unconfined. Limits on time and size still apply."""
+    """This backend serves --unconfined. Limits on time and size still apply."""
 
     def confine(self, access: Access) -> None:
         """Leave the process as it is."""

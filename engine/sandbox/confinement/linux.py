@@ -1,4 +1,4 @@
-"""Confinement on Linux: Landlock for files and signals, seccomp for the rest, no capabilities."""
+"""Confines a process with Landlock (files, signals), seccomp (the rest) and no capabilities."""
 
 import ctypes
 import os
@@ -42,7 +42,7 @@ _CAP_DAC_READ_SEARCH = 1 << 2
 
 
 class _FilterProgram(ctypes.Structure):
-    """The kernel's `struct sock_fprog`."""
+    """This is the kernel's `struct sock_fprog`."""
 
     _fields_ = (("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p))
 

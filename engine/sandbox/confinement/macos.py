@@ -1,4 +1,4 @@
-"""Confinement on macOS: a Seatbelt profile that refuses all that it does not name."""
+"""Confines a process on macOS with a Seatbelt profile that refuses all that it does not name."""
 
 import ctypes
 import os
@@ -44,7 +44,7 @@ _LAST_RULE = "(deny file-link file-clone file-write-flags file-write-setugid)"
 
 
 def profile(access: Access) -> tuple[str, dict[str, str]]:
-    """The profile's text, and its parameters: a path is never written into the text."""
+    """Return the profile's text and its parameters. A path is never written into the text."""
     rules = [_RULES]
     parameters: dict[str, str] = {}
 

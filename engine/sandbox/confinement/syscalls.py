@@ -1,4 +1,4 @@
-"""The system calls that a confined process may make on Linux.
+"""Lists the system calls that a confined process may make on Linux.
 
 This is an allow-list, so a call that a later kernel adds is refused. An unlisted call fails with
 ENOSYS, on which the C library falls back to an older one that the filter can inspect.
@@ -53,7 +53,7 @@ _Rule = tuple[int, str, list[seccomp.Arg]]
 
 
 def compile_filter(*, signals_scoped: bool, gpu: bool) -> bytes:
-    """The filter as BPF instructions. `signals_scoped` says that Landlock bounds signals."""
+    """Return the filter as BPF instructions. `signals_scoped` says that Landlock bounds signals."""
     rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.ENOSYS))
     for action, name, conditions in _rules(signals_scoped, gpu):
         if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) >= 0:  # this processor has the call

@@ -1,4 +1,4 @@
-"""What an OpenEvolve evaluator may return in place of a dict."""
+"""Defines what an OpenEvolve evaluator may return in place of a dict."""
 
 from typing import Any
 

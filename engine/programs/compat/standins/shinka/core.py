@@ -1,4 +1,4 @@
-"""The loop that most ShinkaEvolve evaluators hand their work to."""
+"""Provides the loop that most ShinkaEvolve evaluators hand their work to."""
 
 import importlib.util
 import json
