@@ -3,7 +3,7 @@
 from base64 import b64decode
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -19,16 +19,22 @@ from evogrove.server.results.tasks import CreatedTask
 
 Facts = TypeVar("Facts", bound=results.Result)
 
-# Is told the run's number of steps and a line about its best score, while a call waits.
+# While a call waits, this is told the run's number of steps and a line about its best score.
 OnProgress = Callable[[int, str], None]
 
 
 @dataclass(frozen=True)
 class Answer(Generic[Facts]):
-    """What a model would read, and the same facts for a script."""
+    """A tool's answer: the text that a model would read, and the same facts for a script."""
 
     text: str
     facts: Facts
+    sections: results.TextSections = field(default_factory=results.TextSections)
+
+    @property
+    def body(self) -> str:
+        """The text without `sections.next_step`, for a model that calls no tools."""
+        return self.text.removesuffix(self.sections.next_step).rstrip()
 
 
 def _text(result: CallToolResult) -> str:
@@ -36,7 +42,7 @@ def _text(result: CallToolResult) -> str:
 
 
 class Session:
-    """One method for each tool. None returns `pending`, and a tool error raises `Refused`."""
+    """A client with a method for each tool. Each waits out `pending`, and may raise `Refused`."""
 
     def __init__(self, client: Client, on_progress: OnProgress | None = None) -> None:
         self.client = client
@@ -53,19 +59,20 @@ class Session:
         return result
 
     async def call_once(self, tool: str, **arguments: Any) -> tuple[str, dict[str, Any]]:
-        """One call's text and facts as they came, pending or not."""
+        """Call a tool once, and return its text and its facts, even if they say `pending`."""
         result = await self._result(tool, arguments)
         return _text(result), (result.meta or {})[results.META_KEY]
 
     async def call(self, tool: str, model: type[Facts], **arguments: Any) -> Answer[Facts]:
-        text, first = await self.call_once(tool, **arguments)
-        facts = first
+        """Call a tool, wait until its work is no longer pending, and read the facts as `model`."""
+        result = await self._result(tool, arguments)
+        facts = first = (result.meta or {})[results.META_KEY]
         while facts.get("status") == "pending":
-            text, later = await self.call_once(
-                "get_submission", run_id=facts["run_id"], submission_id=facts["submission_id"]
-            )
-            facts = later | {"repeat": first["repeat"]}
-        return Answer(text, model.model_validate(facts))
+            work = {name: facts[name] for name in ("run_id", "submission_id")}
+            result = await self._result("get_submission", work)
+            facts = (result.meta or {})[results.META_KEY] | {"repeat": first["repeat"]}
+        sections = results.TextSections(**(result.meta or {}).get(results.SECTIONS_KEY, {}))
+        return Answer(_text(result), model.model_validate(facts), sections)
 
     async def list_tasks(self) -> Answer[results.Listing]:
         return await self.call("list_tasks", results.Listing)
@@ -195,7 +202,7 @@ class Session:
         )
 
     async def get_picture(self, run_id: str, subject: str = "progress") -> bytes:
-        """A PNG of the run's "progress", its "best" result or its "concepts"."""
+        """Return a PNG of the run's "progress", its "best" result or its "concepts"."""
         result = await self._result("get_picture", {"run_id": run_id, "subject": subject})
         [image] = [part for part in result.content if isinstance(part, ImageContent)]
         return b64decode(image.data)
@@ -220,7 +227,7 @@ class Session:
 
 @contextmanager
 def _ungrouped() -> Iterator[None]:
-    """The SDK's task groups wrap whatever is raised within them, by the caller's block too."""
+    """Unwrap an error from the SDK's exception groups, which wrap the caller's errors too."""
     try:
         yield
     except BaseExceptionGroup as group:

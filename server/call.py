@@ -8,6 +8,7 @@ import anyio
 from mcp.server.mcpserver import Context
 
 from evogrove.engine.errors import UserError
+from evogrove.engine.runs.details import RunResult
 from evogrove.engine.runs.run import Run, submission_id
 from evogrove.engine.sandbox import Sandbox
 from evogrove.engine.store import Proposal, Settled, Submission
@@ -15,7 +16,7 @@ from evogrove.engine.workspace.serving import Workspace
 from evogrove.server import results
 from evogrove.server.finishing import with_report
 from evogrove.server.text import number as shown_number
-from evogrove.server.text import render
+from evogrove.server.text import render, render_sections
 from evogrove.server.views.interface import Reply
 from evogrove.server.views.kinds import view_of
 from evogrove.tasks.catalog import Catalog
@@ -77,9 +78,9 @@ class Call:
     async def _brief_reply(self, run: Run, seed: Submission) -> Reply[results.Brief]:
         if seed.outcome:
             await run.check_started()
-            text = await view_of(run).brief(run, self.workspace.compute.sandbox.confined)
+            text, sections = await view_of(run).brief(run, self.workspace.compute.sandbox.confined)
         else:
-            text = render("pending", run=run, submission=seed)
+            text, sections = render_sections("pending", run=run, submission=seed)
         record = run.record
         facts = results.Brief(
             **_facts(run, seed),
@@ -89,7 +90,7 @@ class Call:
             islands=record.islands,
             finished=run.finished,
         )
-        return Reply(text, facts)
+        return Reply(text, facts, sections)
 
 
 def _facts(run: Run, submission: Submission, repeat: bool = False) -> dict[str, Any]:
@@ -114,14 +115,14 @@ async def outcome_reply(
     run: Run, submission: Submission, repeat: bool = False
 ) -> Reply[results.Outcome]:
     if not isinstance(submission, Settled):
-        text = render("pending", run=run, submission=submission)
+        text, sections = render_sections("pending", run=run, submission=submission)
     elif submission.outcome.error:
-        text = render("not_evaluated", run=run, submission=submission)
+        text, sections = render_sections("not_evaluated", run=run, submission=submission)
     else:
-        text = await view_of(run).outcome(run, submission)
+        text, sections = await view_of(run).outcome(run, submission)
     if repeat:
         text = f"{render('repeat', submission=submission)}\n{text}"
-    return Reply(text, results.Outcome(**_facts(run, submission, repeat)))
+    return Reply(text, results.Outcome(**_facts(run, submission, repeat)), sections)
 
 
 async def _result_reply(run: Run, finish: Submission, sandbox: Sandbox) -> Reply[results.Finished]:
@@ -135,6 +136,5 @@ async def _result_reply(run: Run, finish: Submission, sandbox: Sandbox) -> Reply
     else:
         finish = await with_report(run, finish, sandbox)
         text = await view_of(run).result(run, finish)
-    facts = _facts(run, finish)
-    holdout_score, files = facts["detail"].get("holdout_score"), facts["detail"].get("files", [])
-    return Reply(text, results.Finished(**facts, holdout_score=holdout_score, files=files))
+    result = RunResult.of(finish.outcome) if finish.outcome else RunResult()
+    return Reply(text, results.Finished(**_facts(run, finish), **dict(result)))

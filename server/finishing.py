@@ -5,6 +5,7 @@ import logging
 import anyio
 
 from evogrove.engine.errors import UserError
+from evogrove.engine.runs.details import RunResult
 from evogrove.engine.runs.run import Run
 from evogrove.engine.sandbox import Sandbox
 from evogrove.engine.store import Settled
@@ -24,6 +25,7 @@ async def with_report(run: Run, finish: Settled, sandbox: Sandbox) -> Settled:
             # The result stands without it, and the next call tries again.
             logger.warning("%s", error)
             return finish
-    detail = finish.outcome.detail | {"files": [*finish.outcome.detail["files"], str(path)]}
+    files = [*RunResult.of(finish.outcome).files, str(path)]
+    detail = finish.outcome.detail | RunResult(files=files).stored()
     outcome = finish.outcome.model_copy(update={"detail": detail})
     return finish.model_copy(update={"outcome": outcome})

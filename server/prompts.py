@@ -3,18 +3,15 @@
 They hold the advice that the built-in loop gives its models, from the same files.
 """
 
-from pathlib import Path
 from typing import Annotated
 
-from jinja2 import FileSystemLoader, StrictUndefined
-from jinja2.sandbox import SandboxedEnvironment
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from pydantic import Field
 
 from evogrove.server.call import Call
+from evogrove.server.prompt_templates import prompt_environment
 
-_BUILT_IN = Path(__file__).with_name("templates") / "prompts"
 _STEPS = "20"
 
 Steps = Annotated[str, Field(description=f"How many submissions to make. Default: {_STEPS}.")]
@@ -22,12 +19,7 @@ Steps = Annotated[str, Field(description=f"How many submissions to make. Default
 
 def _render(context: Context, name: str, steps: str, **values: str) -> str:
     own = Call(context).workspace.store.folder / "prompts"
-    templates = SandboxedEnvironment(
-        loader=FileSystemLoader([own, _BUILT_IN], encoding="utf-8-sig"),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    template = templates.get_template(f"{name}.jinja")
+    template = prompt_environment([own]).get_template(f"{name}.jinja")
     return template.render(values, steps=steps.strip() or _STEPS).strip()
 
 

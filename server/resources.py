@@ -28,8 +28,7 @@ async def _program(run: Run, sandbox: Sandbox) -> str:
     return (await run.submission(run.find_number("best"))).source
 
 
-async def _graph(run: Run, sandbox: Sandbox) -> str:
-    assert isinstance(run.search, ForestSearch)
+async def _graph(run: Run[ForestSearch], sandbox: Sandbox) -> str:
     return annotate(await run.search.best_state(), run.record.shown)
 
 

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 
 from evogrove.engine.concepts import ConceptRow
 from evogrove.engine.runs.run import submission_id
 from evogrove.server.budget import fit, head
+from evogrove.server.results import TextSections
 
 
 def number(value: float | None) -> str:
@@ -60,6 +62,13 @@ def concept_tree(rows: Iterable[ConceptRow]) -> str:
     return "\n".join(lines)
 
 
+@pass_context
+def _section(context: Context, text: str, name: str) -> str:
+    """Record `text` as the field `name` of the result's TextSections, and leave it in place."""
+    context["sections"][name] = text.strip()
+    return text
+
+
 _templates = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     undefined=StrictUndefined,
@@ -73,11 +82,24 @@ _templates.filters.update(
     fenced=fenced,
     source_block=source_block,
     concept_tree=concept_tree,
+    section=_section,
     fit=fit,
     repr=repr,
     id=submission_id,
 )
 
 
+class Rendered(NamedTuple):
+    text: str
+    sections: TextSections
+
+
+def render_sections(template: str, **values: Any) -> Rendered:
+    """Render a template, and collect what it marks with the `section` filter."""
+    marked: dict[str, Any] = {}
+    text = _templates.get_template(f"{template}.jinja").render(values, sections=marked)
+    return Rendered(text.strip(), TextSections(**marked))
+
+
 def render(template: str, **values: Any) -> str:
-    return _templates.get_template(f"{template}.jinja").render(values).strip()
+    return render_sections(template, **values).text

@@ -1,20 +1,17 @@
-"""Builds what a model is sent, from templates and from what the server said."""
+"""Build the prompts for a model, from templates and from what the server said."""
 
-import re
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from jinja2 import FileSystemLoader, StrictUndefined, TemplateError
-from jinja2.sandbox import SandboxedEnvironment
+from jinja2 import TemplateError
 
 from evogrove.client.errors import LoopError
+from evogrove.client.session import Answer
+from evogrove.server.prompt_templates import BUILT_IN, prompt_environment
+from evogrove.server.results import Brief
 
-# The server offers these same files as MCP prompts.
-BUILT_IN = Path(str(files("evogrove.server"))) / "templates" / "prompts"
-
-# Each call's template, and the values that it is given.
+# These are the names of the values that each call's template is given.
 CALLS = {
     "programmer": ("brief", "parent"),
     "summary": ("brief",),
@@ -31,7 +28,7 @@ class Prompt(NamedTuple):
 
 
 class Prompts:
-    """A file in one of `folders` replaces the built-in one of its name."""
+    """The prompts of a loop. A file in one of `folders` replaces the built-in one of its name."""
 
     def __init__(self, folders: Sequence[Path] = ()) -> None:
         known = sorted(path.name for path in BUILT_IN.iterdir())
@@ -40,12 +37,7 @@ class Prompts:
                 raise LoopError(
                     f"{path} replaces no prompt. They are {', '.join(known)}, in {BUILT_IN}."
                 )
-        self._templates = SandboxedEnvironment(
-            loader=FileSystemLoader([*folders, BUILT_IN], encoding="utf-8-sig"),
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            auto_reload=False,
-        )
+        self._templates = prompt_environment(folders)
         # A mistake in a template must show before anything is paid for.
         for role, names in CALLS.items():
             self.render(role, **dict.fromkeys(names, "text"))
@@ -66,18 +58,10 @@ class Prompts:
         return Prompt(blocks.get("system", ""), blocks["user"])
 
 
-def plain(result: str) -> str:
-    """A tool's result without its last line, which says what tool to call next."""
-    body, _, last = result.rstrip().rpartition("\n")
-    return body.rstrip() if last.startswith("Next: ") else result
+def task_of(brief: Answer[Brief]) -> str:
+    """Return a brief without its guide to the tools and without the run's name.
 
-
-def task_of(brief: str) -> str:
-    """A brief without its closing section on tools, and without the run's name, so that runs of
-    one task share a cached prefix."""
-    task = brief.rpartition("\n## Each step\n")[0] or plain(brief)
-    return re.sub(r"\A# .*", "# The task", task).rstrip()
-
-
-def without_memorandum(parent: str) -> str:
-    return parent.partition("\n## Memorandum\n")[0].rstrip()
+    Runs of one task then share a prefix that the provider can cache.
+    """
+    task = brief.text.removeprefix(brief.sections.title).removesuffix(brief.sections.tool_guide)
+    return f"# The task{task}".rstrip()

@@ -5,14 +5,14 @@ from contextlib import suppress
 from anyio.abc import TaskGroup
 
 from evogrove.client.errors import Halted
-from evogrove.client.llm.prompts import plain, task_of, without_memorandum
+from evogrove.client.llm.prompts import task_of
 from evogrove.client.replies import Proposed
 from evogrove.client.session import Answer, Session
 from evogrove.client.unattended.conversation import Conversation
 from evogrove.server.results import Brief, Outcome, Parent
 from evogrove.server.results.exchanges import SUMMARY, Ending
 
-SCIENTIST_TEMPERATURES = (0.35, 0.5, 0.6, 0.75)  # of islands 0 to 3, and round again
+SCIENTIST_TEMPERATURES = (0.35, 0.5, 0.6, 0.75)  # one for each island, repeating
 MAX_SUMMARY = 3_000  # characters
 MAX_HYPOTHESES = 12_000
 MAX_MEMORANDUM = 4_000
@@ -25,7 +25,7 @@ class ForestLoop:
     def __init__(self, session: Session, brief: Answer[Brief], background: TaskGroup) -> None:
         self._session = session
         self._run_id = brief.facts.run_id
-        self._task = {"brief": task_of(brief.text), "summary": ""}
+        self._task = {"brief": task_of(brief), "summary": ""}
         self._background = background
 
     async def summarise(self, step: Conversation) -> None:
@@ -33,13 +33,13 @@ class ForestLoop:
         self._task["summary"] = summary[:MAX_SUMMARY]
 
     async def _report(self, island: int) -> str:
-        return plain((await self._session.get_toon_report(self._run_id, island)).text)
+        return (await self._session.get_toon_report(self._run_id, island)).body
 
     async def advance(self, step: Conversation, parent: Answer[Parent] | None) -> None:
-        """A step that is replayed has no `parent`, and meets the graph as it is now."""
+        """Make one step. A replayed step has no `parent`, and meets the graph as it is now."""
         island, tally = step.island, step.progress.islands[step.island]
         parent = parent or await self._session.get_parent(self._run_id, island)
-        tally.best, text = parent.facts.score, plain(parent.text)
+        tally.best, text = parent.facts.score, parent.body
         hypotheses = await step.prose(
             "scientist",
             SCIENTIST_TEMPERATURES[island % len(SCIENTIST_TEMPERATURES)],
@@ -50,7 +50,7 @@ class ForestLoop:
         prompt = step.prompts.render(
             "engineer",
             **self._task,
-            graph=without_memorandum(text),
+            graph=text.removesuffix(parent.sections.memorandum).rstrip(),
             hypotheses=hypotheses[:MAX_HYPOTHESES] or _NO_HYPOTHESES,
         )
 
@@ -77,7 +77,7 @@ class ForestLoop:
     async def _remember(
         self, step: Conversation, parent: str, outcome: Answer[Outcome], ending: Ending
     ) -> None:
-        """Runs beside the island's next step, which does not wait for it."""
+        """Rewrite the memorandum. The island's next step runs meanwhile, and does not wait."""
         with suppress(Halted), step.progress.halting_on_failure():
             report = await self._report(step.island)
             text = await step.prose(
@@ -85,7 +85,7 @@ class ForestLoop:
                 0,
                 **self._task,
                 parent=parent,
-                outcome=plain(outcome.text),
+                outcome=outcome.body,
                 report=report,
             )
             if text:

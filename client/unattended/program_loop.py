@@ -1,6 +1,6 @@
 """A step of the program search: one call to a model (CCTS section 3.2)."""
 
-from evogrove.client.llm.prompts import Prompt, plain, task_of
+from evogrove.client.llm.prompts import Prompt, task_of
 from evogrove.client.replies import Proposed
 from evogrove.client.session import Answer, Session
 from evogrove.client.unattended.conversation import Conversation
@@ -15,13 +15,15 @@ class ProgramLoop:
     def __init__(self, session: Session, brief: Answer[Brief]) -> None:
         self._session = session
         self._run_id = brief.facts.run_id
-        self._brief = task_of(brief.text)
+        self._brief = task_of(brief)
 
     async def advance(self, step: Conversation, parent: Answer[Parent] | None) -> None:
-        """A step that is replayed has no `parent`, and needs none: its prompt is on record."""
+        """Make one step. A replayed step has no `parent`, since its prompt is on record."""
         prompt = Prompt("", "")
         if parent:
-            prompt = step.prompts.render("programmer", brief=self._brief, parent=_whole(parent))
+            prompt = step.prompts.render(
+                "programmer", brief=self._brief, parent=_with_whole_source(parent)
+            )
 
         async def submit(proposed: Proposed) -> Answer[Outcome]:
             return await self._session.submit_program(
@@ -42,7 +44,7 @@ class ProgramLoop:
         step.account.close(step.conclude(answer, gained))
 
 
-def _whole(parent: Answer[Parent]) -> str:
-    """A result cuts a long source short, and a model here cannot ask for the rest."""
-    text, source = plain(parent.text), parent.facts.source.rstrip()
-    return text if source in text else f"{text}\n\n## The parent, whole\n`````\n{source}\n`````"
+def _with_whole_source(parent: Answer[Parent]) -> str:
+    """Return the parent's text, adding the source if it was cut: the model cannot ask for more."""
+    whole = f"\n\n## The parent, whole\n`````\n{parent.facts.source.rstrip()}\n`````"
+    return parent.body + (whole if parent.sections.source_is_cut else "")

@@ -1,12 +1,12 @@
-"""Carries a graph from one run, or one set of data, to another."""
+"""Carry a graph from one run, or one set of data, to another."""
 
 import textwrap
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from evogrove.engine.forest.dataset.layouts import layout_of
 from evogrove.engine.forest.dataset.schema import Dataset, Schema
 from evogrove.engine.forest.graph import configurations
 from evogrove.engine.forest.graph.annotation import annotate
@@ -17,18 +17,18 @@ _LISTED = 8
 
 
 def graph_in_force(state: IslandState, shown: Callable[[float], float | None]) -> str:
-    """The best configuration as YAML, without the alternatives that lost."""
+    """Return the best configuration as YAML, without the alternatives that lost."""
     chosen = configurations.resolve(state.graph, state.population[0]).values()
     return annotate(state, shown, {*chosen, *(output.id for output in state.graph.outputs)})
 
 
 def graph_as_seed(text: str) -> Mutation:
-    """A graph's YAML, as a mutation of the empty graph."""
+    """Parse a graph's YAML as the mutation that builds it from the empty graph."""
     return parse_mutation("add:\n" + textwrap.indent(textwrap.dedent(text), "  "))
 
 
 def lost_parts(verdict: Verdict) -> list[str]:
-    """A sentence for each part of a starting graph that does not run on the new data."""
+    """Return a sentence for each part of a starting graph that does not run on the new data."""
     return [
         f"Left out of the starting graph: {fate.source[:120] or fate.id} {fate.reason}."
         for fate in verdict.fates
@@ -36,10 +36,10 @@ def lost_parts(verdict: Verdict) -> list[str]:
     ]
 
 
-def start_notes(start: dict[str, Any], verdict: Verdict) -> list[str]:
-    """What to tell of a run that began with another's graph."""
-    note = f"It started from the best graph of run {start['run_id']}."
-    if start["other_rows"]:
+def start_notes(run_id: str, other_rows: bool, verdict: Verdict) -> list[str]:
+    """Return what the user must know about a run that began with the graph of `run_id`."""
+    note = f"It started from the best graph of run {run_id}."
+    if other_rows:
         note += (
             " That graph was chosen on other data. If any of those rows are in this holdout, its "
             "score is too high."
@@ -50,8 +50,8 @@ def start_notes(start: dict[str, Any], verdict: Verdict) -> list[str]:
 
 
 def coded_like(dataset: Dataset, earlier: Schema) -> Dataset:
-    """Give a table's columns the codes and offsets that they had, since lambdas may name them."""
-    if dataset.schema.layout != "table":
+    """Give a table's columns their `earlier` codes and offsets, since lambdas rely on them."""
+    if not layout_of(dataset.schema).has_columns:
         return dataset
     known = {(column.name, column.kind): column for column in earlier.columns}
     inputs, columns = dict(dataset.inputs), []

@@ -1,11 +1,12 @@
 """The forest search: islands that each mutate a graph, with the best one migrating."""
 
 import hashlib
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,31 @@ import msgpack
 import numpy as np
 
 from evogrove.engine.concepts import SelectionSettings
+from evogrove.engine.concepts.islands import migrate, to_weakest
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.dataset.schema import Dataset
 from evogrove.engine.forest.dataset.storage import DataSummary, copy_run_data, write_run_data
-from evogrove.engine.forest.export.result import Findings, write_interim, write_result
+from evogrove.engine.forest.export import result
+from evogrove.engine.forest.export.model_files import FittedGraph
 from evogrove.engine.forest.graph.annotation import annotate
 from evogrove.engine.forest.graph.island_state import IslandState, Verdict, from_plain, to_plain
 from evogrove.engine.forest.graph.mutation import parse_mutation
+from evogrove.engine.forest.proposer.choice import Suggestion
+from evogrove.engine.forest.proposer.loop import ProposerLoop
 from evogrove.engine.forest.proposer.seeds import seed_mutation
 from evogrove.engine.forest.settings import MINIMISED_METRICS, ForestSettings
 from evogrove.engine.forest.warm_start import graph_as_seed, graph_in_force, start_notes
 from evogrove.engine.machines import IslandWorkers, Machines
-from evogrove.engine.runs.auto_search import auto_search
+from evogrove.engine.runs.details import (
+    ForestOrigin,
+    ForestProposal,
+    ForestResult,
+    ForestSetup,
+    ForestStep,
+    JobLimits,
+    JobOutcome,
+    TopFeature,
+)
 from evogrove.engine.runs.forest_history import HistoryLine, IslandHistory
 from evogrove.engine.runs.run import SEED, Run
 from evogrove.engine.runs.search import Compute, Search
@@ -36,31 +50,26 @@ _DATA = "data"
 _INHERITED = "start.msgpack"
 
 
-def _setup(about: DataSummary, settings: dict[str, Any], detail: dict[str, Any]) -> Setup:
+def _setup(about: DataSummary, settings: dict[str, Any], detail: ForestSetup) -> Setup:
     return Setup(
         settings=settings,
         metric=about.metric,
         minimise=about.metric in MINIMISED_METRICS,
         holdout=about.holdout_key,
-        detail=detail,
+        detail=detail.stored(),
     )
 
 
-def check_seed(verdict: Verdict) -> None:
-    if not verdict.kept:
-        causes = [f"{fate.id} {fate.reason}." for fate in verdict.fates[:3]]
-        raise UserError(" ".join(["The seed graph failed.", verdict.reason, *causes]))
-
-
-def credit(verdict: Verdict, before: float) -> float | None:
-    """What a mutation earns its concepts: nothing for a gain that did not pass as real."""
-    if verdict.score is None:
-        return None
-    return verdict.score - before if verdict.kept else min(verdict.score - before, 0.0)
+def job_proposal(steps: int, minutes: float) -> Proposal:
+    """Return the job behind auto_search. A limit of 0 means that there is none."""
+    if not steps and not minutes:
+        raise UserError("steps and minutes are both 0, so the search would never end. Set one.")
+    detail = JobLimits(steps=steps, minutes=minutes).stored()
+    return Proposal(role="job", detail=detail, lane="auto_search", key=f"auto {steps} {minutes}")
 
 
 class ForestSearch(Search):
-    """A step's `detail` holds its Verdict, and its `state` the island's IslandState after it."""
+    """A step's `detail` is a ForestStep, and its `state` is the IslandState that it left."""
 
     guide_has_scores = False
     interim_caveat = ", fitted without the holdout, which only finishing the run scores"
@@ -68,8 +77,8 @@ class ForestSearch(Search):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.settings = run.settings(ForestSettings)
+        self.setup = ForestSetup.of(run.record.setup)
         self.islands: list[IslandHistory] = []
-        self.seed_score = 0.0
         self.start_notes: list[str] = []
         self.job_statuses: dict[int, Counter[str]] = defaultdict(Counter)
         self.job_gains: dict[int, list[HistoryLine]] = defaultdict(list)
@@ -77,14 +86,16 @@ class ForestSearch(Search):
         self._states: dict[int, IslandState] = {}
 
     @staticmethod
-    def create(dataset: Dataset, settings: dict[str, Any], seed: int, folder: Path) -> Setup:
+    def create(
+        dataset: Dataset, settings: dict[str, Any], seed: int, folder: Path, request: ForestSetup
+    ) -> Setup:
         """Split `dataset` and copy it into a new run's `folder`."""
         metric = pick_settings(ForestSettings, settings).metric
         about = write_run_data(dataset, metric, seed, folder / _DATA)
-        return _setup(about, settings, {})
+        return _setup(about, settings, request)
 
     async def create_sequel(self, options: dict[str, Any], folder: Path) -> Setup:
-        """A new run on this one's rows and folds, that starts from its best graph."""
+        """Set up a run that has this one's rows and folds, and starts from its best graph."""
         settings = check_options(options, [SelectionSettings, ForestSettings])
         metric = pick_settings(ForestSettings, settings).metric
         about = await anyio.to_thread.run_sync(
@@ -94,29 +105,33 @@ class ForestSearch(Search):
             # The folds are the same, so its score and its trained globals still hold.
             state = replace(await self.best_state(), island=0, islands=1)
             await anyio.Path(folder / _INHERITED).write_bytes(msgpack.packb(to_plain(state)))
-        earlier = self.run.record.setup.detail
-        start = await self.as_start(about.holdout_key)
-        return _setup(about, settings, earlier | {"start": start})
+        return await self.as_start_of(_setup(about, settings, self.setup))
 
-    async def as_start(self, holdout: str) -> dict[str, Any]:
-        """The best graph, for the `Setup.detail["start"]` of a run whose holdout has this key."""
-        inherited = self.run.record.setup.detail.get("start", {})
-        return {
-            "run_id": self.run.id,
-            "source": graph_in_force(await self.best_state(), self.run.record.shown),
-            "other_rows": holdout != self.about.holdout_key or inherited.get("other_rows", False),
-        }
+    async def as_start_of(self, setup: Setup) -> Setup:
+        """Return another run's `setup`, changed so that it starts from this run's best graph."""
+        inherited = self.setup.start is not None and self.setup.start.other_rows
+        origin = ForestOrigin(
+            run_id=self.run.id,
+            source=graph_in_force(await self.best_state(), self.run.record.shown),
+            other_rows=setup.holdout != self.about.holdout_key or inherited,
+        )
+        detail = setup.detail | ForestSetup(start=origin).stored()
+        return setup.model_copy(update={"detail": detail})
+
+    @property
+    def seed_score(self) -> float:
+        return self.run.seed_score or 0.0
 
     @cached_property
     def about(self) -> DataSummary:
         return DataSummary.read(self.run.folder / _DATA)
 
     async def state(self, island: int) -> tuple[IslandState, int]:
-        """What the island's next mutation will meet, and the submission that made its graph."""
+        """Return the state that the island's next mutation will meet, and its graph's version."""
         while True:
-            where = self.islands[island]
-            version, arrival = where.version, where.arrival
-            state = await self.stored_state(where.head)
+            history = self.islands[island]
+            version, arrival = history.version, history.arrival
+            state = await self.stored_state(history.head)
             migrant = state if arrival is None else await self.stored_state(arrival)
             if state and migrant:
                 state = replace(state, island=island, islands=len(self.islands))
@@ -129,7 +144,7 @@ class ForestSearch(Search):
         return state
 
     async def _follow_log(self) -> None:
-        """A state is missing: a later step must have replaced it."""
+        """Catch up after finding a state missing, since a later step must have replaced it."""
         steps = self.run.steps
         await self.run.catch_up()
         if self.run.steps == steps:
@@ -145,14 +160,14 @@ class ForestSearch(Search):
         return self._states[number]
 
     def _needed(self, without: int | None = None) -> set[int | None]:
-        """The states that may still be read, once island `without` has moved on."""
-        others = [where for index, where in enumerate(self.islands) if index != without]
+        """Return the states that may still be read, once island `without` has moved on."""
+        others = [history for index, history in enumerate(self.islands) if index != without]
         return {self.run.best, *(w.head for w in others), *(w.arrival for w in self.islands)}
 
     async def propose(
         self, mutation: str, island: int, parent_id: str, concepts: Sequence[str], summary: str
     ) -> Proposal:
-        """Check the form of what an agent sent. A `parent_id` brings its own island."""
+        """Check the form of an agent's mutation. A drawn `parent_id` decides the island."""
         await self.run.check_started()
         self.run.check_island(island)
         draw = await self.run.find_draw(parent_id) if parent_id.strip() else None
@@ -176,9 +191,9 @@ class ForestSearch(Search):
     ) -> Proposal:
         mutation = parse_mutation(text)
         digest = hashlib.sha256(repr(mutation).encode()).hexdigest()[:32]
-        where = self.islands[island]
+        history = self.islands[island]
         # Sent again after it changed the graph itself, a mutation is still the same submission.
-        key = where.last_change[1] if where.last_change[0] == digest else None
+        key = history.last_change[1] if history.last_change[0] == digest else None
         named = self.run.guide.resolve(concepts)
         added = sum(map(len, mutation.add.values()))
         return Proposal(
@@ -188,15 +203,15 @@ class ForestSearch(Search):
             concepts=named.paths,
             matched=named.matched,
             summary=summary.strip() or f"{added} added, {len(mutation.remove)} removed",
-            detail={"digest": digest, "job": job},
+            detail=ForestProposal(digest=digest, job=job).stored(),
             lane=f"island {island}",
-            key=key or f"{island} {where.version} {digest}",
+            key=key or f"{island} {history.version} {digest}",
         )
 
     async def evaluate(self, submission: Submission, compute: Compute) -> StoredOutcome:
         proposal = submission.proposal
         if proposal.role == "job":
-            return await auto_search(self, submission, compute)
+            return await self._auto_search(submission, compute)
         started = time.monotonic()
         if proposal.role == "seed":
             before, version = IslandState(), SEED
@@ -205,81 +220,95 @@ class ForestSearch(Search):
             before, version = await self.state(proposal.island)
             mutation = parse_mutation(proposal.text)
             after, verdict = await self._workers_on(compute.machines).step(before, mutation)
-        old = (
-            (self.islands[proposal.island].head, *list(self.run.bests)[-64:])
-            if self.islands
-            else ()
+        heads = [self.islands[proposal.island].head] if self.islands else []
+        superseded = {*heads, *list(self.run.bests)[-64:]} - self._needed(without=proposal.island)
+        step = ForestStep(
+            verdict=verdict,
+            before=before.score,
+            met=version,
+            nodes=len(after.graph.nodes),
+            alternatives=len(after.graph.alternatives),
+            outputs=len(after.graph.outputs),
+            seconds=time.monotonic() - started,
         )
         return StoredOutcome(
             status=verdict.status,
             score=verdict.score,
             kept=verdict.kept,
             source=annotate(after, self.run.record.shown) if verdict.kept else "",
-            detail={
-                "verdict": to_plain(verdict),
-                "before": before.score,
-                "met": version,
-                "nodes": len(after.graph.nodes),
-                "alternatives": len(after.graph.alternatives),
-                "outputs": len(after.graph.outputs),
-                "seconds": time.monotonic() - started,
-            },
+            detail=step.stored(),
             state=msgpack.packb(to_plain(after)),
-            drop_states=tuple(set(old) - self._needed(without=proposal.island)),
+            drop_states=tuple(superseded),
+        )
+
+    async def _auto_search(self, job: Submission, compute: Compute) -> StoredOutcome:
+        """Run the built-in proposer on every island.
+
+        After a crash, the job goes on with the steps that are left, and its time starts again.
+        """
+        run, limits = self.run, JobLimits.of(job.proposal)
+        statuses, gains = self.job_statuses[job.number], self.job_gains[job.number]
+        steps, minutes = (limits.steps or math.inf) - statuses.total(), limits.minutes or math.inf
+        loop = ProposerLoop(self.about, run.guide, run.record.seed, steps, minutes)
+
+        async def submit(island: int, idea: Suggestion, version: int) -> bool:
+            draw = Draw(island=island, parent=version)
+            proposal = self.proposal(
+                idea.mutation, island, draw, [idea.concept], idea.summary, job.number
+            )
+            number, repeat = await compute.submit(run, proposal)
+            if not repeat and (error := (await run.settled(number)).outcome.error):
+                raise UserError(error)
+            return not repeat
+
+        async with anyio.create_task_group() as tasks:
+            for island in range(run.record.islands):
+                tasks.start_soon(loop.work, partial(self.state, island), partial(submit, island))
+        return StoredOutcome(
+            status="accepted" if gains else "rejected",
+            score=run.best_score,
+            detail=JobOutcome(statuses=statuses, stopped=loop.stopped).stored(),
         )
 
     async def _seeded(self, compute: Compute) -> tuple[IslandState, Verdict]:
+        """Evaluate the seed graph, unless an earlier run on the same folds has done so."""
         if await (inherited := anyio.Path(self.run.folder / _INHERITED)).exists():
             state = from_plain(IslandState, msgpack.unpackb(await inherited.read_bytes()))
             return state, Verdict("accepted", state.score, ())
-        if start := self.run.record.setup.detail.get("start"):
-            mutation = graph_as_seed(start["source"])
+        if self.setup.start:
+            mutation = graph_as_seed(self.setup.start.source)
         else:
             mutation = seed_mutation(self.about, self.settings.seed_graph == "linear")
         state, verdict = await self._workers_on(compute.machines).step(IslandState(), mutation)
-        check_seed(verdict)
+        verdict.check_seed()
         return state, verdict
 
     def absorb(self, submission: Settled) -> None:
         number, proposal, outcome = submission.number, submission.proposal, submission.outcome
         if proposal.role == "seed":
-            assert outcome.score is not None
-            self.seed_score = outcome.score
-            if start := self.run.record.setup.detail.get("start"):
-                self.start_notes = start_notes(
-                    start, from_plain(Verdict, outcome.detail["verdict"])
-                )
+            if start := self.setup.start:
+                verdict = ForestStep.of(outcome).verdict
+                self.start_notes = start_notes(start.run_id, start.other_rows, verdict)
             self.islands = [
-                IslandHistory(SEED, SEED, outcome.score) for _ in range(self.run.record.islands)
+                IslandHistory(SEED, SEED, self.seed_score) for _ in range(self.run.record.islands)
             ]
             return
-        where = self.islands[proposal.island]
-        verdict = None if outcome.error else from_plain(Verdict, outcome.detail["verdict"])
-        gain = None if outcome.score is None else outcome.score - outcome.detail["before"]
+        history = self.islands[proposal.island]
+        step = None if outcome.error else ForestStep.of(outcome)
+        gain = outcome.score - step.before if step and outcome.score is not None else None
         entry = HistoryLine(number, outcome.status, outcome.score, gain, proposal.summary[:200])
-        where.note(entry, verdict)
-        if (job := proposal.detail["job"]) is not None:
+        history.note(entry, step.verdict if step else None)
+        if (job := ForestProposal.of(proposal).job) is not None:
             self.job_statuses[job][outcome.status] += 1
             self.job_gains[job] += [entry] if outcome.kept else []
-        if verdict is None:
-            return
-        self.run.guide.observe_change(proposal.concepts, credit(verdict, outcome.detail["before"]))
-        where.head = number
-        where.score = outcome.detail["before"]
-        if outcome.detail["met"] != where.changed:
-            where.changed, where.last_change = outcome.detail["met"], ("", None)
-        if outcome.kept and outcome.score is not None:
-            where.score, where.changed = outcome.score, number
-            where.last_change = (proposal.detail["digest"], proposal.key)
-        if where.arrival == outcome.detail["met"] or where.arrival_score <= where.score:
-            where.arrival = None
-        if self.run.best == number and self.settings.migration and len(self.islands) > 1:
-            weakest = min((w for w in self.islands if w is not where), key=lambda w: w.standing)
-            weakest.arrival, weakest.arrival_score = number, where.score
-            weakest.last_change = ("", None)
+        if step:
+            self.run.guide.observe_change(proposal.concepts, step.verdict.credit(step.before))
+            history.advance(submission, step)
+            if self.run.best == number and self.settings.migration:
+                migrate(self.islands, proposal.island, to_weakest)
 
     def beats(self, score: float, best: float) -> bool:
-        """A graph that was kept at an equal score fits better, or is smaller."""
+        """Let a tie lead, since a graph kept at an equal score fits better or is smaller."""
         return score >= best
 
     def draw(self, rng: np.random.Generator, island: int) -> Draw:
@@ -289,21 +318,37 @@ class ForestSearch(Search):
     async def finish(self, compute: Compute) -> StoredOutcome:
         state = await self.best_state()
         holdout, fitted = await self._workers_on(compute.machines).conclude(state)
-        earlier = await self.run.store.times_opened(self.about.holdout_key)
-        found = Findings(self.about, self.seed_score, state, fitted, tuple(self.start_notes))
-        detail = await anyio.to_thread.run_sync(write_result, self.run, found, holdout, earlier)
-        return StoredOutcome(status="done", score=self.run.best_score, detail=detail)
+        opened = await self.run.store.times_opened(self.about.holdout_key)
+        found = self._findings(state, fitted, [*holdout.notes, *result.reuse_notes(opened)])
+        interval, headline = result.describe_holdout(found, holdout)
+        folder = self.run.folder / "result"
+        detail = ForestResult(
+            holdout_score=found.shown(holdout.score),
+            holdout_interval=interval,
+            holdout_opened_before=opened,
+            headline=headline,
+            notes=found.notes,
+            top_features=[TopFeature(importance=i, source=s) for i, s in found.top_features()],
+            files=await anyio.to_thread.run_sync(result.write_final, found, headline, folder),
+        )
+        return StoredOutcome(status="done", score=self.run.best_score, detail=detail.stored())
 
     async def write_interim(self, machines: Machines, folder: Path) -> list[str]:
-        return await self.write_best(machines, folder)
-
-    async def write_best(self, machines: Machines, folder: Path) -> list[str]:
         """Write the best graph so far, fitted to the search's rows. The holdout stays sealed."""
         state = await self.best_state()
         sealed, fitted = await self._workers_on(machines).conclude(state, with_holdout=False)
-        notes = (*self.start_notes, *sealed.notes)
-        found = Findings(self.about, self.seed_score, state, fitted, notes)
-        return await anyio.to_thread.run_sync(write_interim, self.run, found, folder)
+        found = self._findings(state, fitted, sealed.notes)
+        return await anyio.to_thread.run_sync(result.write_interim, found, folder)
+
+    write_best = write_interim
+
+    def _findings(
+        self, state: IslandState, fitted: FittedGraph, notes: Sequence[str]
+    ) -> result.Findings:
+        run, notes = self.run, [*self.start_notes, *notes]
+        return result.Findings(
+            run.id, run.steps, run.record.shown, self.about, self.seed_score, state, fitted, notes
+        )
 
     async def rest(self) -> None:
         self._states.clear()

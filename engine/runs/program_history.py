@@ -1,17 +1,19 @@
-"""The context that goes with a parent: g in CCTS Eq. 3, built with no model call."""
+"""The context that goes with a parent program: g in CCTS Eq. 3, built with no model call."""
 
-import marshal
-import zlib
+import math
 from array import array
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
-from functools import lru_cache, partial
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from operator import attrgetter
+
+from evogrove.engine.runs.details import ProgramStep
+from evogrove.engine.store import Submission
 
 LATEST = 8
-_BLOCK = 32
+_NOTE = 200  # characters that are shown of a summary or a cause
+_NONE = -1  # stands for no submission in an array of their numbers
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +31,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Context:
-    """Each list has the latest first, and no change is in two of them."""
+    """The changes shown with a parent. Each list has the latest first, and none overlap."""
 
     lineage: list[Change]  # the changes that led to the parent
     children: list[Change]  # what has been tried on the parent
@@ -38,8 +40,13 @@ class Context:
     failures: list[Change]
 
 
+def brief_note(text: str) -> str:
+    """Shorten a summary or a cause to one line."""
+    return " ".join(text.split())[:_NOTE]
+
+
 def describe_difference(parent: str, child: str) -> str:
-    """Stands in for a summary that the agent left out."""
+    """Count the lines added and removed, in place of a summary that the agent left out."""
     before, after = (Counter(map(str.strip, code.splitlines())) for code in (parent, child))
     del before[""], after[""]
     added, removed = after - before, before - after
@@ -47,96 +54,84 @@ def describe_difference(parent: str, child: str) -> str:
     return f"lines +{added.total()} -{removed.total()}{first}"
 
 
-_values = attrgetter(*(field.name for field in fields(Change)))
-
-
-@lru_cache(maxsize=64)
-def _unpacked(block: bytes) -> list[Change]:
-    return [Change(*values) for values in marshal.loads(zlib.decompress(block))]
-
-
-class _Packed:
-    """Changes by number, in compressed blocks: as objects they would fill a long run's memory."""
-
-    def __init__(self) -> None:
-        self._blocks: list[bytes] = []
-        self._latest: list[Change] = []
-        # By number, with -1 for none: its place in the blocks, its latest child, its elder sibling.
-        self._places, self._child, self._sibling = array("i"), array("i"), array("i")
-
-    def __getitem__(self, number: int) -> Change:
-        if number >= len(self._places) or self._places[number] < 0:
-            raise KeyError(number)
-        block, place = divmod(self._places[number], _BLOCK)
-        return (_unpacked(self._blocks[block]) if block < len(self._blocks) else self._latest)[
-            place
-        ]
-
-    def add(self, change: Change) -> None:
-        number, parent = change.number, change.parent
-        for column in (self._places, self._child, self._sibling):
-            column.extend([-1] * (number + 1 - len(column)))
-        self._places[number] = len(self._blocks) * _BLOCK + len(self._latest)
-        if parent is not None:
-            self._sibling[number], self._child[parent] = self._child[parent], number
-        self._latest.append(change)
-        if len(self._latest) == _BLOCK:
-            self._blocks.append(zlib.compress(marshal.dumps(list(map(_values, self._latest)))))
-            self._latest = []
-
-    def children(self, parent: int) -> Iterator[Change]:
-        """The latest first."""
-        number = self._child[parent]
-        while number >= 0:
-            yield self[number]
-            number = self._sibling[number]
-
-
 class Changes:
-    """Answers in a time that does not depend on the length of the run."""
+    """A run's programs as a family tree, in which a look-up takes the same time at any length.
 
-    def __init__(self, length: int) -> None:
-        self._length = length
-        self.by_number = _Packed()
-        # Longer than what is shown, as the lineage and the children may claim some of each.
+    Memory holds 20 bytes for each submission. Its texts stay in the store, and `read` fetches
+    them. Each list of a `Context` has up to `length` changes.
+    """
+
+    def __init__(self, length: int, read: Callable[[int], Awaitable[Submission]]) -> None:
+        self._length, self._read = length, read
+        # These are indexed by submission number. A failed program's score is NaN.
+        self._scores = array("d")
+        self._parent, self._last_child, self._elder_sibling = array("i"), array("i"), array("i")
+        # More are kept than are shown, as the lineage and the children may claim some of each.
         self._recent: dict[tuple[int, str], deque[Change]] = defaultdict(
             partial(deque, maxlen=max(3 * length, LATEST))
         )
 
+    def describe(self, submission: Submission) -> Change:
+        """Return a settled submission as a change to its parent, which must have been added."""
+        proposal, outcome = submission.proposal, submission.outcome
+        assert outcome is not None
+        parent = proposal.draw.parent if proposal.draw else None
+        before = math.nan if parent is None else self._scores[parent]
+        return Change(
+            number=submission.number,
+            parent=parent,
+            island=proposal.island,
+            score=outcome.score,
+            gain=None if outcome.score is None or math.isnan(before) else outcome.score - before,
+            summary=brief_note(proposal.summary) or "the initial program",
+            cause=brief_note(outcome.error or ProgramStep.of(outcome).cause),
+        )
+
+    async def get(self, number: int) -> Change:
+        return self.describe(await self._read(number))
+
     def add(self, change: Change) -> None:
-        self.by_number.add(change)
-        if change.parent is None:
+        """Record a change. Changes come in the order settled, which may not be that of numbers."""
+        number, parent = change.number, change.parent
+        for column in (self._scores, self._parent, self._last_child, self._elder_sibling):
+            column.extend([_NONE] * (number + 1 - len(column)))
+        self._scores[number] = math.nan if change.score is None else change.score
+        if parent is None:
             return
+        self._parent[number] = parent
+        self._elder_sibling[number], self._last_child[parent] = self._last_child[parent], number
         if change.score is None:
             group = "failures"
         else:
             group = "improvements" if change.gain is None or change.gain > 0 else "setbacks"
         self._recent[change.island, group].append(change)
 
-    def ancestry(self, number: int) -> Iterable[Change]:
-        """The changes that led to a program, from its own back to the first after the seed."""
-        change = self.by_number[number]
-        while change.parent is not None:
-            yield change
-            change = self.by_number[change.parent]
+    def ancestry(self, number: int) -> Iterator[int]:
+        """Yield a program's number and then its ancestors', leaving out the initial program."""
+        while self._parent[number] != _NONE:
+            yield number
+            number = self._parent[number]
+
+    def _children(self, parent: int) -> Iterator[int]:
+        number = self._last_child[parent]
+        while number != _NONE:
+            yield number
+            number = self._elder_sibling[number]
 
     def latest(self, island: int, *, failed: bool) -> list[Change]:
         groups = ["failures"] if failed else ["improvements", "setbacks"]
         changes = (change for group in groups for change in self._recent[island, group])
         return sorted(changes, key=lambda change: -change.number)[:LATEST]
 
-    def context(self, parent: int, island: int) -> Context:
-        shown: set[int] = set()
+    async def context(self, parent: int, island: int) -> Context:
+        async def first(numbers: Iterable[int]) -> list[Change]:
+            return [await self.get(number) for number in islice(numbers, self._length)]
 
-        def take(changes: Iterable[Change]) -> list[Change]:
-            taken = list(islice((c for c in changes if c.number not in shown), self._length))
-            shown.update(change.number for change in taken)
-            return taken
+        lineage, children = await first(self.ancestry(parent)), await first(self._children(parent))
+        shown = {change.number for change in lineage + children}
 
-        return Context(
-            lineage=take(self.ancestry(parent)),
-            children=take(self.by_number.children(parent)),
-            improvements=take(reversed(self._recent[island, "improvements"])),
-            setbacks=take(reversed(self._recent[island, "setbacks"])),
-            failures=take(reversed(self._recent[island, "failures"])),
-        )
+        def recent(group: str) -> list[Change]:
+            others = (c for c in reversed(self._recent[island, group]) if c.number not in shown)
+            return list(islice(others, self._length))
+
+        return Context(lineage, children, *map(recent, ("improvements", "setbacks", "failures")))

@@ -17,7 +17,8 @@ from evogrove.engine.programs.settings import ProgramSettings
 from evogrove.engine.programs.source.edits import apply_edits, clean_program
 from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.programs.task.folder_layout import scorer_in
-from evogrove.engine.runs.program_history import Change, Changes, describe_difference
+from evogrove.engine.runs.details import ProgramSetup, ProgramStep, RunResult
+from evogrove.engine.runs.program_history import Changes, brief_note, describe_difference
 from evogrove.engine.runs.run import SEED, Run, submission_id
 from evogrove.engine.runs.search import Compute, Search
 from evogrove.engine.store import Draw, Proposal, Settled, Setup, StoredOutcome, Submission
@@ -25,7 +26,6 @@ from evogrove.engine.text.options import check_options
 
 MAX_PROGRAM = 200_000  # characters
 LEADERS = 10
-_NOTE = 200  # characters of a summary or a cause that stay in memory
 _SHARED_PROCESS = (
     "The task's evaluator loads each program into its own process, so a program could have faked "
     "its score. Read the best one before you trust it."
@@ -40,16 +40,13 @@ def _check_size(text: str, what: str) -> None:
         )
 
 
-def _note(text: str) -> str:
-    return " ".join(text.split())[:_NOTE]
-
-
 class ProgramSearch(Search):
-    """An outcome's `detail` is its Evaluation; a new best's construction is its `state`."""
+    """A step's `detail` is a ProgramStep. If it is a new best, its `state` is its construction."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self.changes = Changes(run.settings(ProgramSettings).context)
+        self.setup = ProgramSetup.of(run.record.setup)
+        self.changes = Changes(run.settings(ProgramSettings).context, run.submission)
         self.leaders: list[tuple[float, int]] = []  # the top scores, negated, with their numbers
         self.failures: Counter[str] = Counter()
 
@@ -62,11 +59,14 @@ class ProgramSearch(Search):
         settings = check_options(options, [SelectionSettings, ProgramSettings], names)
         own = {name: value for name, value in options.items() if name not in settings}
         task = ProgramTask.read(source, own).copy_to(folder / "task", seed)
+        detail = ProgramSetup(
+            language=task.language, best_known=task.best_known, shared_process=task.peer is not None
+        )
         return Setup(
             settings=settings,
             minimise=task.minimise,
             seed_key=task.key(task.initial),
-            detail=task.detail,
+            detail=detail.stored(),
         )
 
     @cached_property
@@ -105,7 +105,7 @@ class ProgramSearch(Search):
             draw=draw,
             concepts=named.paths or self.run.guide.concepts_of(draw.parent),
             matched=named.matched,
-            summary=summary.strip() or _note(describe_difference(parent, code)),
+            summary=summary.strip() or brief_note(describe_difference(parent, code)),
             key=self.task.key(code),
         )
 
@@ -114,8 +114,7 @@ class ProgramSearch(Search):
         evaluation = await compute.programs.evaluate(
             self.task, submission.proposal.text or initial, self.run.record.seed
         )
-        detail = evaluation.model_dump(mode="json")
-        construction = detail.pop("construction")
+        construction = evaluation.construction
         score, best = self.run.record.shown(evaluation.score), self.run.best_score
         leads = score is not None and (best is None or score > best)
         return StoredOutcome(
@@ -123,37 +122,26 @@ class ProgramSearch(Search):
             score=score,
             kept=score is not None,
             source=initial,
-            detail=detail,
+            detail=evaluation.model_dump(mode="json", exclude={"construction"}),
             state=json.dumps(construction).encode() if leads and construction is not None else None,
         )
 
     def absorb(self, submission: Settled) -> None:
         number, proposal, outcome = submission.number, submission.proposal, submission.outcome
         draw, score = proposal.draw, outcome.score
-        start = self.run.record.setup.detail.get("start", {})
+        step, start = ProgramStep.of(outcome), self.setup.start
         self.run.guide.observe(
             number,
-            start.get("concepts", ()) if number == SEED else proposal.concepts,
+            start.concepts if start and number == SEED else proposal.concepts,
             score,
             parent=draw.parent if draw else None,
             island=draw.island if draw else None,
-            metrics=outcome.detail.get("metrics"),
+            metrics=step.metrics,
             directives=draw.directives if draw else (),
         )
-        before = self.changes.by_number[draw.parent].score if draw else None
-        self.changes.add(
-            Change(
-                number=number,
-                parent=draw.parent if draw else None,
-                island=proposal.island,
-                score=score,
-                gain=None if score is None or before is None else score - before,
-                summary=_note(proposal.summary) or "the initial program",
-                cause=_note(outcome.error or outcome.detail["cause"] or ""),
-            )
-        )
+        self.changes.add(self.changes.describe(submission))
         if score is None:
-            self.failures[outcome.detail.get("failure", "not evaluated")] += 1
+            self.failures[step.failure or "not evaluated"] += 1
         else:
             self.leaders = sorted([*self.leaders, (-score, number)])[:LEADERS]
 
@@ -162,14 +150,14 @@ class ProgramSearch(Search):
         return Draw(island=island, **dict(drawn))
 
     async def finish(self, compute: Compute) -> StoredOutcome:
-        files = await self.write_best(self.run.folder / "result")
-        return StoredOutcome(status="done", score=self.run.best_score, detail={"files": files})
+        result = RunResult(files=await self.write_best(self.run.folder / "result"))
+        return StoredOutcome(status="done", score=self.run.best_score, detail=result.stored())
 
     async def write_interim(self, machines: Machines, folder: Path) -> list[str]:
         return await self.write_best(folder)
 
     async def write_best(self, folder: Path) -> list[str]:
-        """Write the best program so far, with a summary, and give the files' paths."""
+        """Write the best program so far, with a summary, and return the files' paths."""
         run = self.run
         contents: dict[str, bytes] = {}
         if run.best is not None:
@@ -177,17 +165,17 @@ class ProgramSearch(Search):
             contents[f"best{self.task.suffix}"] = (await run.submission(run.best)).source.encode()
             if construction := await run.store.state(run.id, run.best):
                 contents["construction.json"] = construction + b"\n"
-        contents["summary.md"] = self._summary().encode()
+        contents["summary.md"] = (await self._summary()).encode()
         await anyio.Path(folder).mkdir(parents=True, exist_ok=True)
         for name, content in contents.items():
             await anyio.Path(folder, name).write_bytes(content)
         return [str(folder / name) for name in contents]
 
-    def _summary(self) -> str:
+    async def _summary(self) -> str:
         run, shown = self.run, self.run.record.shown
         facts = {
             "Best score": shown(run.best_score),
-            "Initial score": shown(self.changes.by_number[SEED].score),
+            "Initial score": shown(run.seed_score),
             "Best known score": self.task.best_known,
             "Better is": "lower" if self.task.minimise else "higher",
             "Programs submitted": run.steps,
@@ -201,11 +189,12 @@ class ProgramSearch(Search):
             concepts = ", ".join(f"`{path}`" for path in run.guide.concepts_of(run.best))
             lines += [f"- Concepts of the best program: {concepts or 'none named'}"]
             lines += ["", "## The changes that led to the best program", ""]
-            # An indented block, so that nothing an agent wrote is read as Markdown.
+            lineage = [await self.changes.get(each) for each in self.changes.ancestry(run.best)]
+            # These are indented, so that nothing an agent wrote is read as Markdown.
             lines += [
                 f"    {submission_id(c.number):<6} {shown(c.score)!s:<20} {c.summary}"
-                for c in reversed(list(self.changes.ancestry(run.best)))
+                for c in reversed(lineage)
             ]
-        if run.record.setup.detail.get("shared_process"):
+        if self.setup.shared_process:
             lines += ["", _SHARED_PROCESS]
         return "\n".join(lines) + "\n"

@@ -7,11 +7,27 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from evogrove.engine.directive import Directive as Directive
+
 META_KEY = "evogrove"
+SECTIONS_KEY = "evogrove_sections"
 
 
 class Result(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+
+class TextSections(Result):
+    """The sections of a result's text that a loop leaves out of its prompts, word for word.
+
+    A brief, a parent, and a forest's outcome or report have them under `_meta[SECTIONS_KEY]`.
+    """
+
+    title: str = ""  # a brief's first line, which names the run
+    tool_guide: str = ""  # the end of a brief, which says how to use the tools
+    next_step: str = ""  # the last line of another result, which says what tool to call next
+    memorandum: str = ""  # the section before that line in a forest's parent
+    source_is_cut: bool = False  # the text lacks part of the parent program
 
 
 class TaskEntry(Result):
@@ -70,15 +86,10 @@ class Finished(Outcome):
 
     holdout_score: float | None
     holdout_interval: list[float] = Field(
-        default_factory=lambda facts: facts["detail"].get("holdout_interval") or [],
+        default_factory=list,
         description="The 95% interval of a forest run's holdout score.",
     )
     files: list[str]
-
-
-class Directive(Result):
-    action: Literal["try", "avoid"]
-    concept: str
 
 
 class Parent(Result):

@@ -6,8 +6,7 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 from pydantic import Field
 
-from evogrove.engine.runs.auto_search import job_proposal
-from evogrove.engine.runs.forest_search import ForestSearch
+from evogrove.engine.runs.forest_search import ForestSearch, job_proposal
 from evogrove.server.call import Call
 from evogrove.server.tools.arguments import Island, RunId, Summary
 from evogrove.server.views.kinds import search_of

@@ -13,6 +13,7 @@ from evogrove.server.text import render
 from evogrove.server.tools.arguments import RunId
 from evogrove.server.tools.entry import ToolSpec
 from evogrove.server.views.interface import Reply
+from evogrove.server.views.kinds import view_of
 
 
 async def get_picture(
@@ -38,7 +39,7 @@ async def get_picture(
         png = await pictures.concepts_picture(run)
     else:
         png = await pictures.progress_picture(run)
-    text = render("picture", run=run, subject=subject)
+    text = render("picture", run=run, subject=subject, best=view_of(run).pictured(run))
     result = Reply(text, results.Confirmation(run_id=run.id)).result()
     result.content.insert(0, ImageContent(data=b64encode(png).decode(), mime_type="image/png"))
     return result

@@ -12,10 +12,10 @@ from evogrove.engine.runs.run import SEED
 from evogrove.engine.text.options import read_options
 from evogrove.server import results
 from evogrove.server.call import Call
-from evogrove.server.starts import plan_start
 from evogrove.server.text import render
 from evogrove.server.tools.arguments import RunId
 from evogrove.server.views.interface import Reply
+from evogrove.tasks.run_creation import create_run
 
 LISTED = 30  # of each of tasks, files and runs
 MAX_ISLANDS = 64
@@ -67,8 +67,7 @@ async def start_run(
     or task folder starts a program run; data starts a forest run."""
     call = Call(context)
     given = read_options(options)
-    start = await plan_start(call.workspace, call.catalog, task, target, test, given, seed)
-    run = await call.workspace.start(start.kind, start.task, start.create, islands, seed)
+    run = await create_run(call.workspace, call.catalog, task, target, test, given, islands, seed)
     return (await call.answer(run, SEED)).result()
 
 

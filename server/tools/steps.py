@@ -50,10 +50,9 @@ async def get_submission(
         if from_line > (lines := len(source.splitlines())):
             raise UserError(f"from_line is {from_line}, but the source has {lines} lines.")
         room = MAX_TOKENS - tokens(text) - 100
-        language = run.record.setup.detail.get("language", view_of(run).language)
-        block = source_block(source, language, number, room, from_line)
+        block = source_block(source, view_of(run).language(run), number, room, from_line)
         text = f"Source of {reply.facts.submission_id}:\n{block}\n\n{text}"
-    return Reply(text, reply.facts.model_copy(update={"source": source})).result()
+    return Reply(text, reply.facts.model_copy(update={"source": source}), reply.sections).result()
 
 
 async def get_toon_report(context: Context, run_id: RunId, island: Island = 0) -> CallToolResult:

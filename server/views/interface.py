@@ -1,70 +1,70 @@
-"""What each kind of run provides to the tools."""
+"""The interface through which the tools describe a run of any kind."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
 from mcp.types import CallToolResult, TextContent
 
 from evogrove.engine.runs.run import Run, submission_id
-from evogrove.engine.store import Draw, Settled, Setup
+from evogrove.engine.store import Draw, Settled
 from evogrove.server import results
 from evogrove.server.budget import fit
-from evogrove.tasks.catalog import Located
+from evogrove.server.text import Rendered
 
 Facts = TypeVar("Facts", bound=results.Result, covariant=True)
 
 
 @dataclass(frozen=True)
 class Reply(Generic[Facts]):
-    """Text for a model, which ends by saying what to do next, and the same facts for scripts."""
+    """A tool's answer: text for a model, which says what to do next, and facts for scripts."""
 
     text: str
     facts: Facts
+    sections: results.TextSections = field(default_factory=results.TextSections)
 
     def result(self) -> CallToolResult:
-        return CallToolResult(
-            content=[TextContent(type="text", text=fit(self.text))],
-            _meta={results.META_KEY: self.facts.model_dump(mode="json")},
-        )
+        meta = {results.META_KEY: self.facts.model_dump(mode="json")}
+        if sections := self.sections.model_dump(exclude_defaults=True):
+            meta[results.SECTIONS_KEY] = sections
+        return CallToolResult(content=[TextContent(type="text", text=fit(self.text))], _meta=meta)
 
 
 class View(Protocol):
-    """Starts runs of one kind, and puts them into words."""
+    """Puts runs of one kind into words."""
 
-    language: str  # of a submission's source
     submit_tool: str
 
-    async def create(
-        self, task: Located, options: dict[str, Any], seed: int, folder: Path
-    ) -> Setup:
-        """Check the options, and copy the task into the new run's folder."""
+    def language(self, run: Run) -> str:
+        """Return the language of a submission's source, for its code fence."""
 
-    async def brief(self, run: Run, confined: bool) -> str:
-        """All that an agent needs to begin, or to carry on in a new chat."""
+    def pictured(self, run: Run) -> str:
+        """Return a phrase for what the picture of the run's best result shows."""
+
+    async def brief(self, run: Run, confined: bool) -> Rendered:
+        """Say all that an agent needs to begin, or to carry on in a new chat."""
 
     async def parent(self, run: Run, parent_id: str, draw: Draw) -> Reply[results.Parent]: ...
 
-    async def outcome(self, run: Run, submission: Settled) -> str:
-        """For the seed, a step or a job that has no `error`."""
+    async def outcome(self, run: Run, submission: Settled) -> Rendered:
+        """Describe the outcome of the seed, a step or a job. The outcome has no `error`."""
 
     async def report(self, run: Run, island: int) -> Reply[results.Report]: ...
 
     async def result(self, run: Run, submission: Settled) -> str:
-        """For a finish, whose `detail` holds `files` and, if there is one, `holdout_score`."""
+        """Describe the outcome of finishing the run."""
 
 
 async def parent_facts(
     run: Run, parent_id: str, draw: Draw, score: float | None, source: str, **more: Any
 ) -> results.Parent:
-    """`score` is the engine's own: higher is better."""
+    """Return get_parent's facts. `score` has the engine's sign, in which higher is better."""
     return results.Parent(
         parent_id=parent_id,
         submission_id=submission_id(draw.parent),
         island=draw.island,
         score=run.record.shown(score),
         source=source,
-        directives=[results.Directive(**dict(each)) for each in draw.directives],
+        directives=list(draw.directives),
         memorandum=await run.memorandum(draw.island),
         **more,
     )

@@ -1,67 +1,44 @@
 """What an agent reads of a program run."""
 
-from pathlib import Path
 from typing import Any
 
-import anyio
 import toon_format
 
 from evogrove.engine.programs.source.markers import has_blocks
-from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.programs.task.environment import importable_packages
 from evogrove.engine.programs.task.files import contents
+from evogrove.engine.runs.details import ProgramStep, RunResult
 from evogrove.engine.runs.program_history import Change
 from evogrove.engine.runs.program_search import ProgramSearch
 from evogrove.engine.runs.run import SEED, Run, submission_id
-from evogrove.engine.store import Draw, Settled, Setup
+from evogrove.engine.store import Draw, Settled
 from evogrove.server import results
-from evogrove.server.budget import MAX_TOKENS, tokens
-from evogrove.server.text import number, render
+from evogrove.server.budget import MAX_TOKENS, fit, tokens
+from evogrove.server.text import Rendered, number, render, render_sections
 from evogrove.server.views.interface import Reply, parent_facts
-from evogrove.tasks.catalog import Located
-from evogrove.tasks.folders import check_environment
 
 TREE_ROWS = 16  # in the compact tree that goes with a parent
 _LEAST_ROOM = 2_000  # tokens of the parent's source that nothing crowds out
 _NOTES = 150  # tokens for the fences of two sources, and for saying that they were cut
 
 
-def _search(run: Run) -> ProgramSearch:
-    assert isinstance(run.search, ProgramSearch)
-    return run.search
-
-
 class ProgramView:
-    language = "python"
     submit_tool = "submit_program"
 
-    async def create(
-        self,
-        task: Located,
-        options: dict[str, Any],
-        seed: int,
-        folder: Path,
-        start: str | None = None,
-    ) -> Setup:
-        """`start` is a program to begin with, in place of the task's own."""
+    def language(self, run: Run[ProgramSearch]) -> str:
+        return run.search.setup.language
 
-        def create() -> Setup:
-            source = Path(task.source)
-            names = ProgramTask.options_of(source)
-            own = {name: value for name, value in options.items() if name in names}
-            check_environment(ProgramTask.read(source, own), task.permit)
-            return ProgramSearch.create(source, options, folder, start)
+    def pictured(self, run: Run[ProgramSearch]) -> str:
+        return f"the construction of {submission_id(run.find_number('best'))}"
 
-        return await anyio.to_thread.run_sync(create)
-
-    async def brief(self, run: Run, confined: bool) -> str:
-        search = _search(run)
+    async def brief(self, run: Run[ProgramSearch], confined: bool) -> Rendered:
+        search = run.search
         public = contents(search.task.public) if search.task.public else []
-        return render(
+        return render_sections(
             "program_brief",
             run=run,
             task=search.task,
-            initial=search.changes.by_number[SEED],
+            initial=await search.changes.get(SEED),
             packages=importable_packages(search.task.environment),
             public=[f"public/{path}" for path in public],
             modules={
@@ -72,15 +49,17 @@ class ProgramView:
             confined=confined,
         )
 
-    async def parent(self, run: Run, parent_id: str, draw: Draw) -> Reply[results.Parent]:
-        changes = _search(run).changes
+    async def parent(
+        self, run: Run[ProgramSearch], parent_id: str, draw: Draw
+    ) -> Reply[results.Parent]:
         parent = await run.submission(draw.parent)
+        assert parent.outcome is not None
         second = None if draw.second_parent is None else await run.submission(draw.second_parent)
         facts = await parent_facts(
             run,
             parent_id,
             draw,
-            changes.by_number[parent.number].score,
+            parent.outcome.score,
             parent.source,
             concepts=run.guide.concepts_of(parent.number),
             second_parent=second and submission_id(second.number),
@@ -89,28 +68,32 @@ class ProgramView:
         values = {
             "run": run,
             "facts": facts,
-            "language": _search(run).task.language,
+            "language": run.search.task.language,
             "parent": parent,
+            "detail": ProgramStep.of(parent.outcome),
             "second": second,
-            "context": changes.context(draw.parent, draw.island),
+            "context": await run.search.changes.context(draw.parent, draw.island),
             "tree": run.guide.table(TREE_ROWS),
         }
         # The sources get the room that the rest leaves, and the parent's comes first.
         room = MAX_TOKENS - _NOTES - tokens(render("program_parent", **values, room=0, spare=0))
         room = max(room, _LEAST_ROOM)
         spare = room - tokens(parent.source)
-        return Reply(render("program_parent", **values, room=room, spare=spare), facts)
+        text, sections = render_sections("program_parent", **values, room=room, spare=spare)
+        is_cut = parent.source.rstrip() not in (text if room > _LEAST_ROOM else fit(text))
+        return Reply(text, facts, sections.model_copy(update={"source_is_cut": is_cut}))
 
-    async def outcome(self, run: Run, submission: Settled) -> str:
-        return render(
+    async def outcome(self, run: Run[ProgramSearch], submission: Settled) -> Rendered:
+        return render_sections(
             "program_outcome",
             run=run,
             submission=submission,
-            change=_search(run).changes.by_number[submission.number],
+            detail=ProgramStep.of(submission.outcome),
+            change=run.search.changes.describe(submission),
         )
 
-    async def report(self, run: Run, island: int) -> Reply[results.Report]:
-        search = _search(run)
+    async def report(self, run: Run[ProgramSearch], island: int) -> Reply[results.Report]:
+        search = run.search
 
         def rounded(score: float | None) -> float | None:
             return None if score is None else float(number(run.record.shown(score)))
@@ -132,7 +115,7 @@ class ProgramView:
             "best_score": rounded(run.best_score),
             "best_known": search.task.best_known,
             "archive": [
-                row(search.changes.by_number[leader])
+                row(await search.changes.get(leader))
                 | {"concepts": " ".join(run.guide.concepts_of(leader)[:8])}
                 for _, leader in search.leaders
             ],
@@ -147,12 +130,6 @@ class ProgramView:
         text = render("program_report", run=run, island=island, toon=toon_format.encode(report))
         return Reply(text, results.Report(report=report))
 
-    async def result(self, run: Run, submission: Settled) -> str:
-        search = _search(run)
-        return render(
-            "program_result",
-            run=run,
-            task=search.task,
-            initial=search.changes.by_number[SEED],
-            files=submission.outcome.detail["files"],
-        )
+    async def result(self, run: Run[ProgramSearch], submission: Settled) -> str:
+        files = RunResult.of(submission.outcome).files
+        return render("program_result", run=run, task=run.search.task, files=files)
