@@ -179,7 +179,7 @@ def test_running_out_of_memory_empties_the_cache_and_tries_in_blocks(search, mon
                 raise torch.OutOfMemoryError
             return compiled(source)(None)(input)
 
-        return call
+        return lambda fit: call
 
     monkeypatch.setattr(invocation, "compiled", cramped)
     assert search.mutate(PRODUCT).status == "accepted"
