@@ -1,4 +1,4 @@
-"""A forest search in the caller's process: one island, with no store, sandbox or holdout."""
+"""This forest search runs in the caller's process, on one island with no store or holdout."""
 
 import math
 import tempfile
@@ -35,9 +35,9 @@ from evogrove.engine.forest.warm_start import graph_as_seed, lost_parts
 
 
 class InProcessSearch:
-    """Lambdas pass the allow-list but are not confined, so `graph` must be the caller's own.
+    """Lambdas must pass the allow-list but are not sandboxed, so `graph` must be trusted.
 
-    Rows that cannot be dealt into folds get the seed graph as it is, and `unsplit` says why.
+    If the rows cannot be split into folds, the seed graph is used as it is, and `unsplit` says why.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ class InProcessSearch:
             self.notes = lost_parts(verdict)
 
     def shown(self, score: float) -> float:
-        """A score in the metric's own sign."""
+        """Return `score` with the metric's own sign."""
         return -score if self.about.metric in MINIMISED_METRICS else score
 
     def step(self, mutation: Mutation) -> Verdict:
@@ -85,8 +85,8 @@ class InProcessSearch:
         return from_plain(Verdict, verdict)
 
     def search(self, steps: float = math.inf, minutes: float = math.inf) -> None:
-        """Take the built-in proposer's mutations until either limit, or until it has no more."""
-        tried: set[str] = set()  # on the graph as it is now
+        """Try the built-in proposer's mutations until a limit is reached or it has no more."""
+        tried: set[str] = set()  # These were tried on the graph as it is now.
 
         async def view() -> tuple[IslandState, int]:
             return self.state, 0
@@ -102,16 +102,15 @@ class InProcessSearch:
                 tried.clear()
             return True
 
-        loop = ProposerLoop(
-            self.about, self._guide, self._seed, 0 if self.unsplit else steps, minutes
-        )
+        limit = 0 if self.unsplit else steps
+        loop = ProposerLoop(self.about, self._guide, self._seed, limit, minutes)
         # Nothing here waits, so the coroutine ends in one go. It needs no event loop, which
         # could not be started in a notebook.
         with suppress(StopIteration):
             loop.work(view, submit).send(None)
 
     def fitted(self) -> tuple[FittedGraph, list[torch.Tensor]]:
-        """The model of all rows, and each output's (rows, k) features as its readout saw them."""
+        """Fit on all rows, and return the model and each output's (rows, k) readout features."""
         with torch.enable_grad():
             self._service.executor.begin()
             fitted, blocks, notes = fit_all(self._service.executor, self.about, self.state)
@@ -120,7 +119,7 @@ class InProcessSearch:
 
 
 def live_model(fitted: FittedGraph, schema: dict) -> Model:
-    """What the exported module would hold, without writing it."""
+    """Build the model that an exported module would hold, without writing any file."""
 
     def lambdas(alternatives: tuple[Alternative, ...], by: str) -> Lambdas:
         return {getattr(a, by): compiled(a.code.source) for a in alternatives}

@@ -1,4 +1,4 @@
-"""What runs in a forest's confined worker. It holds the data and the cache, and no state."""
+"""The service runs in a forest's worker. It holds the data and the cache, but no island's state."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class ForestService:
-    """Arguments and results are plain data. Call `load` first."""
+    """The service's methods take and return plain data. Call `load` first."""
 
     def __init__(self, report: Callable[[list[str]], None] = lambda ids: None) -> None:
         self._report = report
@@ -50,7 +50,7 @@ class ForestService:
             rows.inputs, rows.y, classes, rows.unit, rows.inner, torch.device(device)
         )
         if samples.device.type == "cuda":
-            # TF32 keeps three digits, which would part the GPU's scores from the CPU's.
+            # TF32 keeps only three digits, so the GPU's scores would differ from the CPU's.
             torch.backends.cudnn.allow_tf32 = False
         cache = Cache(self._settings.cache * 2**20)
         self.executor = Executor(samples, cache, self._settings.timeout, self._report)
@@ -64,7 +64,7 @@ class ForestService:
     def step(
         self, state: dict[str, Any], mutation: dict[str, Any], blamed: dict[str, str]
     ) -> list[Any]:
-        """The island's next state, and the verdict."""
+        """Return the next state and the verdict. `blamed` has the ids that crashed a worker."""
         before, change = from_plain(IslandState, state), from_plain(Mutation, mutation)
         stepped = self._within_memory(lambda: self._stepper.step(before, change, blamed))
         after, verdict = stepped or (
@@ -77,7 +77,7 @@ class ForestService:
         return [to_plain(after), to_plain(verdict)]
 
     def conclude(self, state: dict[str, Any]) -> list[Any] | str:
-        """The holdout's score and the fitted graph, or else why there are none."""
+        """Return the holdout score and the fitted graph, or a message that says why it failed."""
         best = from_plain(IslandState, state)
         try:
             concluded = self._within_memory(lambda: conclude(self.executor, self._about, best))
@@ -93,7 +93,7 @@ class ForestService:
         )
 
     def _within_memory(self, work: Callable[[], T]) -> T | None:
-        """If memory runs out, empty the cache and try once more, in small blocks."""
+        """Run `work`. If memory runs out, retry once with an empty cache and small blocks."""
         cache = self.executor.cache
         budget = cache.budget
         try:

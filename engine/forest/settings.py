@@ -1,4 +1,4 @@
-"""The settings of a forest run."""
+"""This module declares the settings of a forest run."""
 
 from typing import Literal
 
@@ -21,7 +21,7 @@ FOLDS = 3
 
 
 class ForestSettings(BaseModel):
-    """How graphs are evaluated and accepted."""
+    """These settings control how graphs are evaluated and accepted."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -1,4 +1,7 @@
-"""A run's data: its schema and layout, how its rows are split, and the copy that the run keeps."""
+"""This package holds a run's data, which `schema` and `layouts` describe.
+
+`splits` assigns the holdout and folds, `storage` saves the rows, and `samples` has them as tensors.
+"""
 
 from evogrove.engine.forest.dataset.schema import Column, Schema
 

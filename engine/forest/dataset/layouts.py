@@ -1,4 +1,4 @@
-"""The three ways in which a row of data can be laid out, with one class for each."""
+"""A row of data has one of three layouts, and each layout has a class."""
 
 from evogrove.engine.forest.dataset.schema import Schema
 
@@ -9,7 +9,7 @@ class Layout:
     has_columns = False  # whether each input is one named column of the user's table
     has_boundary = False  # whether each row is a series with a point at which it may change
     parts: tuple[tuple[str, str, str], ...] = ()
-    """For each series in a row, lambda text for its values, mask and length, which broadcast."""
+    """Each series in a row has lambda text for its values, mask and length, which broadcast."""
 
 
 class TableLayout(Layout):

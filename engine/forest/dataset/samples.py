@@ -1,7 +1,7 @@
-"""The rows that a worker holds, on its device, and the ways that they are split."""
+"""These classes hold a worker's rows as tensors on its device, and the splits of those rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,10 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Split:
-    """Rows to learn from and rows to score."""
+    """A split holds the indices of the rows to train on and of the rows to score."""
 
     name: str
-    copy: int
-    """Which copy of each global it uses."""
+    copy: int  # The split uses this copy of each global.
     train: Tensor
     test: Tensor
 
@@ -30,13 +29,11 @@ class TrainingRows(NamedTuple):
 
 @dataclass(frozen=True)
 class Samples:
-    """Inputs and target, one row per sample."""
+    """These are the inputs and the target, with one row per sample."""
 
     inputs: dict[str, Tensor]
-    y: Tensor
-    """float64: the number, or the class's code."""
-    classes: int
-    """0 for regression."""
+    y: Tensor  # This is the number or the class code, as float64.
+    classes: int  # The count is 0 for regression.
     unit: Tensor
     inner: Tensor
 
@@ -50,13 +47,9 @@ class Samples:
         inner: np.ndarray,
         device: torch.device,
     ) -> "Samples":
-        return cls(
-            {name: torch.as_tensor(values, device=device) for name, values in inputs.items()},
-            torch.as_tensor(y, dtype=torch.float64, device=device),
-            classes,
-            torch.as_tensor(unit, dtype=torch.int64, device=device),
-            torch.as_tensor(inner, dtype=torch.int64, device=device),
-        )
+        tensor = partial(torch.as_tensor, device=device)
+        tensors = {name: tensor(values) for name, values in inputs.items()}
+        return cls(tensors, tensor(y).double(), classes, tensor(unit).long(), tensor(inner).long())
 
     @property
     def device(self) -> torch.device:
@@ -67,11 +60,11 @@ class Samples:
 
     @cached_property
     def widest(self) -> int:
-        """The most values that one input has in a row."""
+        """Return the largest number of values that one input has in a row."""
         return max(values[0].numel() for values in self.inputs.values())
 
     def targets(self, split: Split, rows: Tensor) -> Tensor:
-        """(rows, T): what the readout fits. Classes are ±1, with one column for two of them."""
+        """Return the (rows, T) targets to fit: z-scores, or ±1 per class (one column for two)."""
         y = self.y[rows, None]
         if not self.classes:
             known = self.y[split.train]

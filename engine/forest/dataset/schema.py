@@ -1,4 +1,4 @@
-"""The data of a forest run, as the readers hand it over."""
+"""These classes describe the data of a forest run, as the file readers return it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Column(BaseModel):
-    """One column of a table, and how its raw values become a float32 input."""
+    """This describes one column of a table, and how its raw values become a float32 input."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -16,55 +16,47 @@ class Column(BaseModel):
     kind: Literal["number", "boolean", "category", "date", "id"]
     """An id is a whole number below 2**24: the value itself, or else a hash of it."""
     levels: tuple[str, ...] = ()
-    """A category's values; a value's code is its position here. Any other value is NaN."""
+    """These are a category's values, in the order of their codes. Any other value becomes NaN."""
     offset: float = 0.0
-    """Taken off a number that float32 would blur, and off a date's days since 1970."""
+    """This is subtracted from a number that float32 would blur, or a date's days since 1970."""
     decimal: Literal[".", ","] = "."
-    unit: str = ""
-    """Text that stands beside each number, such as `$` or `kg`."""
-    date_format: str = ""
-    """For `strptime`. ISO 8601 is always read."""
-    missing: tuple[str, ...] = ()
-    """Values that mean missing here, besides the usual words."""
+    unit: str = ""  # This text stands beside each number, such as `$` or `kg`.
+    date_format: str = ""  # This is a `strptime` format. ISO 8601 is always accepted.
+    missing: tuple[str, ...] = ()  # These mean missing here, besides the usual words.
 
 
 class Schema(BaseModel):
-    """All that is needed to encode new raw rows and to name a prediction."""
+    """A schema holds all that is needed to encode new raw rows and to label a prediction."""
 
     model_config = ConfigDict(frozen=True)
 
     layout: Literal["table", "series", "segments"]  # `layouts.layout_of` gives its class
     target: str
     classes: tuple[str | int | float | bool, ...] = ()
-    """The labels, in the order of their codes. Empty for regression."""
+    """These are the labels, in the order of their codes. Regression has none."""
     columns: tuple[Column, ...] = ()
-    """A table's inputs, or the channels of series that came as a long table."""
+    """These are a table's inputs, or the channels of series that came as a long table."""
     shapes: dict[str, tuple[int, ...]] = {}
-    """The shape of one row of each input that is not a single number."""
-    series_id: str = ""
-    """In a long table, the column that says which series a row belongs to."""
-    series_time: Column | None = None
-    """In a long table, the column that orders a series."""
+    """This gives the shape of one row of each input that is not a single number."""
+    series_id: str = ""  # This column of a long table says which series a row belongs to.
+    series_time: Column | None = None  # This column of a long table orders each series.
     series_step: float = 0.0
-    """The spacing of those times where it is regular, so that an absent time is a gap."""
+    """This is the spacing of the times, if it is regular. A time that is absent is then a gap."""
     reading: dict[str, str | int | bool] = {}
-    """The options that the task file was read with, for reading new rows alike."""
+    """The task file was read with these options, and new rows are read with them too."""
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Every row of a task: those of the task file, then those of the test file."""
+    """A data set holds the rows of the task file, followed by those of the test file."""
 
     name: str
     schema: Schema
-    inputs: dict[str, np.ndarray]
-    """float32, one row per sample."""
-    target: np.ndarray
-    """float64, shape (rows,): the number, or the class's code."""
+    inputs: dict[str, np.ndarray]  # Each is float32, with one row per sample.
+    target: np.ndarray  # This is the number or the class code, as float64 of shape (rows,).
     test_rows: int = 0
     groups: np.ndarray | None = None
-    """Integer codes. Rows that share one stay on one side of every split."""
+    """Rows with the same integer code stay on one side of every split."""
     times: np.ndarray | None = None
-    """float64. Where given, a model is only ever scored on later rows than it learned from."""
-    notes: tuple[str, ...] = ()
-    """What the reader noticed or decided, for the brief."""
+    """If these float64 times are given, a model is scored only on rows after its training rows."""
+    notes: tuple[str, ...] = ()  # These tell the brief what the reader noticed or decided.

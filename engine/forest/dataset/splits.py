@@ -1,7 +1,7 @@
-"""Sets the holdout aside and deals the other rows into folds.
+"""This module sets the holdout aside and splits the other rows into cross-validation folds.
 
-Rows are moved in units. Rows with equal inputs, or of one group, form a unit, so no model is
-scored on a copy of a row that it learned from.
+Rows with equal inputs, or of one group, form a unit that is never split, so no model is scored on a
+copy of a training row. Folds are stratified (EvoForest section 3) or follow time order.
 """
 
 from dataclasses import dataclass
@@ -18,40 +18,39 @@ INNER_FOLDS = 4
 
 @dataclass(frozen=True)
 class Splits:
-    """Per row of the data set."""
+    """Each array has one entry for each row of the data set."""
 
     holdout: np.ndarray
     unit: np.ndarray
     fold: np.ndarray
-    """The fold that scores the row. In time order, -1 marks the first rows, which none does."""
-    inner: np.ndarray
-    """For whatever needs a further split within a fold's training rows."""
+    """This fold scores the row. In time order, -1 marks the first rows, which no fold scores."""
+    inner: np.ndarray  # Inner folds split a fold's training rows further.
     notes: tuple[str, ...]
 
 
 def split_rows(dataset: Dataset, seed: int, *, sealed: bool = True) -> Splits:
-    """The holdout depends on the data alone; the folds on `seed` too.
+    """Assign each row to the holdout, which depends on the data alone, or to a fold by `seed`.
 
-    Unless `sealed`, no row of the task file is held out.
+    If `sealed` is false, no row of the task file is held out.
     """
     rows = len(dataset.target)
-    given = np.arange(rows) >= rows - dataset.test_rows
-    unit, notes = _units(dataset, given)
+    from_test_file = np.arange(rows) >= rows - dataset.test_rows
+    unit, notes = _units(dataset, from_test_file)
     if dataset.test_rows or not sealed:
-        holdout = given
+        holdout = from_test_file
     else:
-        holdout = _deal(dataset, unit, ~given, HOLDOUT_PARTS, 0) == HOLDOUT_PARTS - 1
+        holdout = _partition(dataset, unit, ~from_test_file, HOLDOUT_PARTS, 0) == HOLDOUT_PARTS - 1
     if dataset.times is None:
-        fold = _deal(dataset, unit, ~holdout, FOLDS, seed + 1)
+        fold = _partition(dataset, unit, ~holdout, FOLDS, seed + 1)
     else:
-        fold = _deal(dataset, unit, ~holdout, FOLDS + 1, seed + 1) - 1
+        fold = _partition(dataset, unit, ~holdout, FOLDS + 1, seed + 1) - 1
     _check(dataset, unit, holdout, fold, sealed)
     inner = np.random.default_rng(seed).permutation(unit.max() + 1)[unit] % INNER_FOLDS
     return Splits(holdout, unit, fold, inner, tuple(notes))
 
 
 def fold_rows(fold: np.ndarray, index: int, in_time: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The training rows and the test rows of one fold."""
+    """Return the indices of the training rows and of the test rows of one fold."""
     return np.flatnonzero(fold < index if in_time else fold != index), np.flatnonzero(fold == index)
 
 
@@ -72,16 +71,16 @@ def _row_hashes(dataset: Dataset) -> np.ndarray:
     return hashes
 
 
-def _units(dataset: Dataset, given: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _units(dataset: Dataset, from_test_file: np.ndarray) -> tuple[np.ndarray, list[str]]:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     hashes = _row_hashes(dataset)
-    rows, own = len(hashes), int((~given).sum())
-    distinct = len(np.unique(hashes[~given]))
+    rows, task_rows = len(hashes), int((~from_test_file).sum())
+    distinct = len(np.unique(hashes[~from_test_file]))
     notes = []
     ties = [] if dataset.groups is None else [dataset.groups]
-    if distinct < 200 and own >= 10 * distinct:
+    if distinct < 200 and task_rows >= 10 * distinct:
         notes.append(
             f"The inputs take only {distinct} distinct values, so equal rows count as separate "
             "samples and may fall on both sides of a split."
@@ -89,12 +88,12 @@ def _units(dataset: Dataset, given: np.ndarray) -> tuple[np.ndarray, list[str]]:
     else:
         # In time order a later repeat of the inputs is a new event, not a copy.
         ties.append(hashes if dataset.times is None else hashes + dataset.times.view(np.uint64))
-        if distinct < own and dataset.times is None:
+        if distinct < task_rows and dataset.times is None:
             notes.append(
-                f"{own - distinct:,} rows repeat another row's inputs. Equal rows stay on one "
-                "side of every split."
+                f"{task_rows - distinct:,} rows repeat another row's inputs. Equal rows stay on "
+                "one side of every split."
             )
-        if copies := int(np.isin(hashes[given], hashes[~given]).sum()):
+        if copies := int(np.isin(hashes[from_test_file], hashes[~from_test_file]).sum()):
             notes.append(
                 f"{copies:,} rows of the test file have the same inputs as a row of the task "
                 "file, which may flatter the holdout score."
@@ -108,15 +107,14 @@ def _units(dataset: Dataset, given: np.ndarray) -> tuple[np.ndarray, list[str]]:
     return connected_components(coo_array(links, (rows, rows)), directed=False)[1], notes
 
 
-def _deal(
+def _partition(
     dataset: Dataset, unit: np.ndarray, rows: np.ndarray, parts: int, seed: int
 ) -> np.ndarray:
-    """Give each of `rows` a part, whole units at a time; the other rows get -2."""
+    """Assign the selected `rows` to `parts` parts, keeping units whole. Other rows get -2."""
     target = dataset.target[rows]
     _, first, inverse, sizes = np.unique(
         unit[rows], return_index=True, return_inverse=True, return_counts=True
     )
-    part = np.empty(len(first), np.int64)
     if dataset.times is not None:
         latest = np.full(len(first), -np.inf)
         np.maximum.at(latest, inverse, dataset.times[rows])
@@ -130,13 +128,13 @@ def _deal(
         else:
             stratum = np.digitize(target[first], np.quantile(target, np.linspace(0.1, 0.9, 9)))
         # RandomState's stream is frozen, so the holdout is the same under every numpy.
-        luck = np.random.RandomState(seed % 2**32).random_sample(len(unit))[rows][first]
-        # Units of like size are dealt in turn, so each part gets its share of rows.
-        order = np.lexsort((luck, -np.log2(sizes).astype(int), stratum))
-        part[order] = np.arange(len(order)) % parts
-    dealt = np.full(len(unit), -2)
-    dealt[rows] = part[inverse]
-    return dealt
+        tiebreak = np.random.RandomState(seed % 2**32).random_sample(len(unit))[rows][first]
+        # Units of similar size go to the parts in turn, so each part gets its share of rows.
+        order = np.lexsort((tiebreak, -np.log2(sizes).astype(int), stratum))
+        part = np.argsort(order) % parts
+    assigned = np.full(len(unit), -2)
+    assigned[rows] = part[inverse]
+    return assigned
 
 
 def _check(

@@ -1,4 +1,4 @@
-"""A run's own copy of its data. The holdout is a file apart, which no searching worker can read."""
+"""A run keeps a copy of its data. The holdout is a separate file that the search cannot read."""
 
 import hashlib
 import shutil
@@ -18,7 +18,7 @@ _SUMMARY_VALUES = 50_000
 
 
 class InputSummary(BaseModel):
-    """One input, or the target, over a sample of the rows that the search may see."""
+    """This summarises one input, or the target, over a sample of the search's rows."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -32,7 +32,7 @@ class InputSummary(BaseModel):
 
 
 class DataSummary(BaseModel):
-    """What may be said of a run's data before its holdout is opened."""
+    """This is all that may be told about a run's data before its holdout is opened."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -81,7 +81,8 @@ def write_split_data(
         np.savez(folder / name, *(array[rows] for array in arrays))
 
     seen = np.flatnonzero(~splits.holdout)
-    # Not the inputs: a run that drops a column has still seen the same holdout.
+    codes = dataset.target[seen].astype(int) if schema.classes else np.empty(0, int)
+    # The key omits the inputs, because a run that drops a column still has the same holdout.
     kind = repr((dataset.test_rows, dataset.times is None, dataset.groups is None))
     about = DataSummary(
         name=dataset.name,
@@ -95,11 +96,7 @@ def write_split_data(
         grouped=dataset.groups is not None,
         inputs=tuple(_summary(name, values, seen) for name, values in dataset.inputs.items()),
         target=_summary(schema.target, dataset.target, seen),
-        class_counts=tuple(
-            np.bincount(dataset.target[seen].astype(int), minlength=len(schema.classes)).tolist()
-            if schema.classes
-            else ()
-        ),
+        class_counts=tuple(np.bincount(codes, minlength=len(schema.classes)).tolist()),
         notes=(*dataset.notes, *splits.notes),
     )
     (folder / ABOUT).write_text(about.model_dump_json(), encoding="utf-8")
@@ -107,7 +104,7 @@ def write_split_data(
 
 
 def copy_run_data(source: Path, metric: MetricName | None, folder: Path) -> DataSummary:
-    """The same rows, folds and holdout, for a new run."""
+    """Copy the rows, folds and holdout for a new run, which may use another metric."""
     about = DataSummary.read(source)
     about = about.model_copy(update={"metric": _checked_metric(metric, about.data_schema)})
     shutil.copytree(source, folder)
@@ -116,7 +113,7 @@ def copy_run_data(source: Path, metric: MetricName | None, folder: Path) -> Data
 
 
 def read_run_data(folder: Path, about: DataSummary, *, with_holdout: bool = False) -> StoredRows:
-    """The rows of the search, and after them those of the holdout if asked."""
+    """Read the search's rows, followed by the holdout's if `with_holdout` is set."""
     names = [summary.name for summary in about.inputs]
     with np.load(folder / SEARCH) as search:
         arrays = [search[f"arr_{index}"] for index in range(4 + len(names))]

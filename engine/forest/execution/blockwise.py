@@ -1,4 +1,4 @@
-"""Computes terms over all rows, a block of rows at a time.
+"""This module computes terms over all rows, one block of rows at a time.
 
 Rows are independent, so every term is computed for one block before the next block starts.
 Intermediate values then stay in the processor's cache, and are stored whole only where that pays.
@@ -23,7 +23,7 @@ _NARROW = 16
 
 
 class BlockwisePass:
-    """One pass over `terms`, parents first. What they read besides each other is in `held`."""
+    """A pass computes `terms`, given parents first. Any other value that they read is in `held`."""
 
     def __init__(
         self,
@@ -39,8 +39,7 @@ class BlockwisePass:
         self._room = 0 if runner.frugal else runner.cache.budget - runner.cache.size
         self._shapes: dict[str, torch.Size] = {}
         self._narrow_inputs: set[str] = set()
-        self.whole: dict[str, Tensor] = {}
-        """The values that are worth storing."""
+        self.whole: dict[str, Tensor] = {}  # These values are worth storing for all rows.
         self.seconds: dict[str, float] = defaultdict(float)
 
     def run(self) -> None:
@@ -53,15 +52,15 @@ class BlockwisePass:
         for rows in self._runner.blocks(_NARROW, first.stop) if later else ():
             self._block(list(later), rows)
         for term in self._terms:
-            # A value that is not stored is paid for again by whatever reads it.
+            # A value that is not stored must be recomputed, so its time counts for its readers.
             unstored = (parent for parent in term.parents if parent.key not in self.whole)
             self.seconds[term.key] += sum(self.seconds[parent.key] for parent in unstored)
 
     def _narrow_tail(self) -> dict[Term, None]:
-        """The terms that work on a few numbers a row, and are read only by their like.
+        """Return the terms that handle only a few numbers per row and feed only other such terms.
 
-        Blocks that suit long series are far too small for them: the calls would cost more than
-        the arithmetic.
+        They get larger blocks. In blocks that suit long series, calls would cost more than the
+        arithmetic.
         """
         stored = self._held | self.whole
         narrow = {key for key, value in stored.items() if value[0].numel() <= _NARROW}
@@ -122,7 +121,7 @@ class BlockwisePass:
 
 
 def allocate(part: Tensor, rows: int) -> Tensor:
-    """Room for `rows` rows like those of `part`."""
+    """Allocate a tensor of `rows` rows, with the type and row shape of `part`."""
     try:
         return part.new_empty((rows, *part.shape[1:]))
     except RuntimeError:

@@ -1,4 +1,4 @@
-"""Computed values, kept by content under a memory budget."""
+"""The cache keeps computed values, keyed by content, within a memory budget."""
 
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
@@ -11,15 +11,15 @@ _OVERHEAD_BYTES = 2048
 class _CachedValue:
     value: Any
     size: int
-    worth: float
+    cost_per_byte: float
     priority: float
     owners: frozenset[str]
 
 
 class Cache:
-    """Evicts by GreedyDual-Size: first what is cheap to recompute for its size and long unused.
+    """The cache evicts by GreedyDual-Size: first what is long unused and cheap for its size.
 
-    Under plain LRU one sweep over series-sized values would flush every small, costly output.
+    Under plain LRU, one pass over series-sized values would flush every small, costly output.
     """
 
     def __init__(self, budget: int) -> None:
@@ -29,11 +29,10 @@ class Cache:
         self._floor = 0.0
 
     def get(self, key: Hashable) -> Any:
-        """The value, or None."""
         entry = self._entries.get(key)
         if entry is None:
             return None
-        entry.priority = self._floor + entry.worth
+        entry.priority = self._floor + entry.cost_per_byte
         return entry.value
 
     def put(
@@ -42,10 +41,9 @@ class Cache:
         """Keep `value`, which took `seconds` to compute from the terms whose keys are `owners`."""
         self._drop(key)
         size += _OVERHEAD_BYTES
-        worth = seconds / size
-        self._entries[key] = _CachedValue(
-            value, size, worth, self._floor + worth, frozenset(owners)
-        )
+        cost_per_byte = seconds / size
+        priority = self._floor + cost_per_byte
+        self._entries[key] = _CachedValue(value, size, cost_per_byte, priority, frozenset(owners))
         self.size += size
         if size > self.budget:
             self._drop(key)

@@ -1,7 +1,7 @@
-"""Computes terms over all rows, doing only what the cache lacks.
+"""The executor computes the terms that the cache lacks (EvoForest section 3, shared computation).
 
-A term that calls `fit` is evaluated on the training rows alone, and then on the other rows with
-what it learned. All others are swept.
+A term that learns with `fit` is evaluated on the training rows alone, and then on the other rows
+with what it learned. Every other term is computed over all rows, block by block.
 """
 
 import time
@@ -12,11 +12,7 @@ from torch import Tensor
 
 from evogrove.engine.forest.dataset.samples import Split
 from evogrove.engine.forest.execution.blockwise import UNEVEN, BlockwisePass, allocate
-from evogrove.engine.forest.execution.invocation import (
-    Batch,
-    TermError,
-    invoke,
-)
+from evogrove.engine.forest.execution.invocation import Batch, TermError, invoke
 from evogrove.engine.forest.execution.runner import TermRunner
 from evogrove.engine.forest.execution.terms import Term
 from evogrove.engine.forest.learners.recording import LearningFit
@@ -27,11 +23,11 @@ class Executor(TermRunner):
     """An executor evaluates terms on one set of samples, and caches their values."""
 
     def values(self, terms: Iterable[Term], split: Split) -> dict[str, Tensor]:
-        """By key, the values over all rows of those `terms` that can be computed."""
+        """Compute `terms` over all rows, and return by key the values of those that succeed."""
         terms = list(terms)
         held: dict[str, Tensor] = {}
         missing = self._missing(terms, split, held)
-        # Computed in one sweep, and kept for the other folds: all that learned terms build on.
+        # What learned terms build on is computed in one pass, and cached for the other folds.
         shared = [p for term in missing if term.learned for p in term.parents if not p.learned]
         self._blockwise([*shared, *(term for term in terms if not term.learned)], split, held)
         for term in missing:
@@ -42,7 +38,7 @@ class Executor(TermRunner):
         return {term.key: held[term.key] for term in terms if term.key in held}
 
     def tape(self, term: Term, split: Split) -> list[Learned]:
-        """What the term's `fit` calls learned from the split's training rows."""
+        """Return what the term's `fit` calls learned from the split's training rows."""
         if not term.fits:
             return []
         tape: list[Learned] | None = self.cache.get(("tape", *self._key(term, split)))
@@ -53,7 +49,7 @@ class Executor(TermRunner):
         return tape
 
     def weights(self, term: Term, split: Split, **provided: Tensor) -> Tensor | None:
-        """A fitting node's weights for the training rows, with mean 1, or None if it fails."""
+        """Return a fitting node's training-row weights, scaled to mean 1, or None if it fails."""
         batch = self.batch(split.train, split, self.values(term.parents, split))
         if self.broken(term):
             return None
@@ -72,7 +68,7 @@ class Executor(TermRunner):
         return term.key, split.name if term.learned else ""
 
     def _missing(self, terms: Iterable[Term], split: Split, held: dict[str, Tensor]) -> list[Term]:
-        """What must be computed for `terms`, parents first. What is cached goes into `held`."""
+        """List the uncached terms that `terms` need, parents first. Put cached values in `held`."""
         missing: dict[str, Term] = {}
 
         def visit(term: Term) -> None:
@@ -88,7 +84,7 @@ class Executor(TermRunner):
 
         for term in terms:
             visit(term)
-        del visit  # It refers to itself, and would hold the values until a collection.
+        del visit  # It refers to itself, so it would hold the values until garbage collection.
         return list(missing.values())
 
     def _blockwise(self, targets: Iterable[Term], split: Split, held: dict[str, Tensor]) -> None:

@@ -1,4 +1,4 @@
-"""Checks that a row's value depends on that row alone."""
+"""This module checks that a row's value depends on that row alone."""
 
 from collections.abc import Callable, Iterable
 
@@ -20,7 +20,7 @@ _MIXES = (
 def check_rows(
     term: Term, batch: Batch, value: Tensor, evaluate: Callable[[Batch], Tensor]
 ) -> None:
-    """Evaluate some rows of `batch` again in other company, and compare with `value`.
+    """Evaluate some rows again in other batches, and raise a TermError if `value` changes.
 
     Extreme and missing values are always among them, since only they show a clip at a quantile
     or a fill with the median.
@@ -47,7 +47,7 @@ def check_rows(
     tolerance = 2e-3 * spread + 1e-4 * expected.abs() + 1e-6 * finite.abs().median()
     same = ((actual - expected).abs() <= tolerance) | (actual == expected)
     differs = ~(same | (actual.isnan() & expected.isnan()))
-    # Rounding differs with the batch's size, and now and then tips a comparison in a wide value.
+    # Rounding varies with the batch size, and can flip a few comparisons in a wide value.
     if differs.float().mean() > 0.002 or differs[: len(picked)].sum(0).max() > 2:
         raise TermError(_MIXES, culprits)
 

@@ -1,4 +1,4 @@
-"""Calls one term's lambda on a set of rows."""
+"""This module calls one term's lambda on a set of rows, and explains any failure."""
 
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -16,6 +16,7 @@ from evogrove.engine.forest.runtime.fit_apply import Fit
 from evogrove.engine.forest.runtime.interpreter import Interpreter
 
 MAX_WIDTH = 50_000
+_IS_FUNCTION = "returns a function; put @ before the node's name to make it a callable node"
 Rows = slice | Tensor
 
 
@@ -37,7 +38,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 class InputView(Mapping[str, Tensor]):
-    """Some rows of every input. It gathers only the inputs that are read."""
+    """This mapping gives some rows of every input, and gathers an input only when it is read."""
 
     def __init__(self, whole: Mapping[str, Tensor], rows: Rows) -> None:
         self._whole = whole
@@ -60,7 +61,7 @@ class InputView(Mapping[str, Tensor]):
 
 
 class Batch:
-    """A set of rows, with all that a lambda may be handed for them."""
+    """A batch is a set of rows, with every value that a lambda may be given for them."""
 
     def __init__(
         self,
@@ -82,7 +83,7 @@ class Batch:
 
 
 def default_device(device: torch.device) -> AbstractContextManager[Any]:
-    """Within it, a lambda's `torch.ones(3)` lands on `device`."""
+    """Return a context in which a lambda creates tensors, such as `torch.ones(3)`, on `device`."""
     return nullcontext() if torch.empty(0).device == device else device
 
 
@@ -109,18 +110,14 @@ def invoke(term: Term, batch: Batch, fit: Fit | None = None, **provided: Tensor)
     except Exception as error:
         raise _blamed(term, error) from error
     finally:
-        # An inline node of the wrong sort is the cause of whatever its reader then raised.
+        # An inline node that is wrongly marked as callable, or not, caused its reader's error.
         for name, given in interpreter.inlined.items():
             if (alternative := inline[name].alternative).callable != callable(given):
                 advice = "must return a function" if alternative.callable else _IS_FUNCTION
                 raise TermError(advice, (alternative.id,))
     if fault := _shape_fault(term.alternative.node, value, batch.count):
         raise TermError(fault, (term.alternative.id,))
-    result: Tensor = value
-    return result
-
-
-_IS_FUNCTION = "returns a function; put @ before the node's name to make it a callable node"
+    return value
 
 
 def _blamed(term: Term, error: Exception) -> TermError:

@@ -1,4 +1,4 @@
-"""Runs lambdas under supervision: in blocks of rows, announced, and with their faults noted."""
+"""The runner divides rows into blocks, reports which lambda is running, and records failures."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -10,12 +10,7 @@ from torch import Tensor
 from evogrove.engine.forest.dataset.samples import Samples, Split
 from evogrove.engine.forest.execution.cache import Cache
 from evogrove.engine.forest.execution.independence import check_rows
-from evogrove.engine.forest.execution.invocation import (
-    Batch,
-    Rows,
-    TermError,
-    default_device,
-)
+from evogrove.engine.forest.execution.invocation import Batch, Rows, TermError, default_device
 from evogrove.engine.forest.execution.terms import Term
 
 _BLOCK_ELEMENTS = {"cpu": 2**19, "cuda": 2**26}
@@ -28,7 +23,7 @@ class TermRunner:
     def __init__(
         self, samples: Samples, cache: Cache, timeout: float, report: Callable[[list[str]], None]
     ) -> None:
-        """`report` is told which new alternatives are about to run, or only that work goes on."""
+        """`report` gets the ids of new alternatives about to run, or no ids as a heartbeat."""
         self.samples = samples
         self.cache = cache
         self.timeout = timeout
@@ -37,15 +32,15 @@ class TermRunner:
         self.begin()
 
     def begin(self, frugal: bool = False) -> None:
-        """Start a step. `frugal` is for a second try after memory ran out: far smaller blocks."""
+        """Start a step. `frugal` makes blocks far smaller, for a retry after memory ran out."""
         self.new: frozenset[str] = frozenset()
-        """The alternatives on trial. They are timed, and checked for row independence."""
+        """These alternatives are on trial, so they are timed and checked for row independence."""
         self.frugal = frugal
         self.faults: dict[str, TermError] = {}
         self._checked: set[frozenset[str]] = set()
 
     def beat(self) -> None:
-        """Show that work goes on."""
+        """Send a heartbeat, unless one was sent recently."""
         if time.monotonic() > self._last_report + min(1.0, self.timeout / 4):
             self._last_report = time.monotonic()
             self._report([])
@@ -56,7 +51,7 @@ class TermRunner:
         )
 
     def batch(self, rows: Rows, split: Split, held: dict[str, Tensor]) -> Batch:
-        """`rows` of the inputs and of the whole values in `held`."""
+        """Return a batch with `rows` of the inputs and of the values in `held`."""
         count = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         return Batch(
             self.samples.inputs,
@@ -68,7 +63,7 @@ class TermRunner:
 
     @contextmanager
     def announced(self, ids: list[str]) -> Iterator[None]:
-        """If the worker is lost within this, `ids` are to blame."""
+        """Report `ids` as running, so that they are blamed if the worker is lost meanwhile."""
         self._report(ids)
         try:
             yield
@@ -77,7 +72,7 @@ class TermRunner:
 
     @contextmanager
     def running(self, term: Term) -> Iterator[None]:
-        """Around any call of the term's lambda: a `TermError` becomes the term's fault."""
+        """Guard a call of the term's lambda, and record a TermError as the term's fault."""
         self.beat()
         suspects = term.ancestry & self.new
         ids = sorted({a.id for a in term.inlined} & suspects or suspects)
@@ -90,9 +85,9 @@ class TermRunner:
             self.faults[term.key] = TermError(str(error), error.culprits or (term.alternative.id,))
 
     def blocks(self, width: int, start: int = 0) -> list[slice]:
-        """The rows from `start` on, in blocks that suit `width` values a row.
+        """Divide the rows from `start` on into blocks whose size suits `width` values per row.
 
-        They end at multiples of 32 rows, so that vector instructions round alike in any of them.
+        Blocks end at multiples of 32 rows, so that vector instructions round alike in all of them.
         """
         rows, kind = len(self.samples.y), self.samples.device.type
         size = min(_MAX_BLOCK_ROWS[kind], _BLOCK_ELEMENTS[kind] // width)
@@ -105,7 +100,7 @@ class TermRunner:
     def check(
         self, term: Term, batch: Batch, value: Tensor, evaluate: Callable[..., Tensor]
     ) -> None:
-        """Test a new alternative's row independence, once in a step."""
+        """Check once per step that a new alternative treats each row independently."""
         ids = frozenset(alternative.id for alternative in term.inlined)
         if ids & self.new and ids not in self._checked:
             check_rows(term, batch, value, evaluate)

@@ -1,4 +1,4 @@
-"""Compiles checked lambdas, with nothing in reach but the allowed names."""
+"""This module compiles checked lambdas in a scope that holds only the allowed names."""
 
 import builtins
 import inspect
@@ -14,7 +14,8 @@ from evogrove.engine.forest.graph import vocabulary
 from evogrove.engine.forest.runtime.interpreter import Compiled
 
 
-def _never_in_place(function: Callable[..., Any]) -> Callable[..., Any]:
+def _never_in_place(name: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(torch.nn.functional, name)
     names = list(inspect.signature(function).parameters) if inspect.isfunction(function) else []
     if "inplace" not in names:
         return function
@@ -37,12 +38,7 @@ _SCOPE = {
     },
     "torch": torch,
     "math": math,
-    "F": SimpleNamespace(
-        **{
-            name: _never_in_place(getattr(torch.nn.functional, name))
-            for name in vocabulary.FUNCTIONAL
-        }
-    ),
+    "F": SimpleNamespace(**{name: _never_in_place(name) for name in vocabulary.FUNCTIONAL}),
 }
 
 

@@ -1,7 +1,7 @@
-"""Binds a configuration's alternatives to what they read, and keys each by its content."""
+"""Terms bind alternatives to what they read, and are keyed by content (EvoForest section 3)."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from weakref import WeakValueDictionary
@@ -17,30 +17,22 @@ from evogrove.engine.forest.graph.structure import REWEIGHT, ROOTS, WEIGHT, Alte
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """An alternative under one choice of its ancestors."""
+    """A term is an alternative together with one choice of alternatives for all its ancestors."""
 
     alternative: Alternative
     reads: dict[str, "Term"]
-    globals: dict[str, Tensor]
-    """Those that it reads itself, with one copy for each fold."""
-    key: str
-    """A digest of its source, its ancestors' keys and its globals' values."""
-    by_row: bool
-    """Whether it reads any rows."""
+    globals: dict[str, Tensor]  # It reads these directly. Each has one copy per fold.
+    key: str  # This is a digest of its source, its ancestors' keys and its globals' values.
+    by_row: bool  # This is true if it reads any rows.
     inline: bool
-    """A callable or a constant: it has no rows to cache, and is evaluated within each reader."""
-    parents: tuple["Term", ...]
-    """The terms whose rows it needs, also through inline ones."""
+    """An inline term is a callable or a constant. It has no rows to cache, so readers run it."""
+    parents: tuple["Term", ...]  # It needs their rows, directly or through inline terms.
     inlined: frozenset[Alternative]
-    """Its own alternative and those of the inline terms evaluated within it."""
-    fits: bool
-    """Whether evaluating it calls a helper that learns."""
-    trainable: frozenset[str]
-    """Every global that its value depends on."""
-    learned: bool
-    """Whether its value differs from fold to fold."""
-    ancestry: frozenset[str]
-    """Its alternative's id and its ancestors'."""
+    """These are its own alternative and those of the inline terms evaluated within it."""
+    fits: bool  # This is true if evaluating it calls a helper that learns.
+    trainable: frozenset[str]  # Its value depends on these globals, directly or indirectly.
+    learned: bool  # This is true if its value differs from fold to fold.
+    ancestry: frozenset[str]  # These are the ids of its alternative and of all its ancestors.
     depth: int
 
     @cached_property
@@ -52,7 +44,7 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A configuration, ready to evaluate."""
+    """A plan is a configuration that is ready to evaluate."""
 
     configuration: Configuration
     outputs: tuple[Term, ...]
@@ -65,7 +57,7 @@ class Plan:
 
 
 def in_order(roots: Iterable[Term]) -> list[Term]:
-    """`roots` and their ancestors, each once and after all that it reads."""
+    """List `roots` and their ancestors once each, with every term after those that it reads."""
     seen: dict[int, Term] = {}
 
     def visit(term: Term) -> None:
@@ -88,12 +80,12 @@ def thaw(trained: Trained, device: torch.device) -> Tensor:
     return torch.tensor(values, device=device)
 
 
-_ALIVE: WeakValueDictionary[tuple[object, ...], Term] = WeakValueDictionary()
-"""Terms that some plan still holds. The next step's plans are mostly made of the same ones."""
+_LIVE_TERMS: WeakValueDictionary[tuple[object, ...], Term] = WeakValueDictionary()
+"""Some plan still holds these terms. The next step's plans reuse most of them."""
 
 
 class Planner:
-    """Makes the plans of one graph with one set of trained globals. They share equal terms."""
+    """A planner makes the plans of one graph and its trained globals. They share equal terms."""
 
     def __init__(self, graph: Graph, trained: Mapping[str, Trained], device: torch.device) -> None:
         self._graph, self._device = graph, device
@@ -125,8 +117,8 @@ class Planner:
     def _shared(self, alternative: Alternative, reads: list[Term]) -> Term:
         versions = (self._versions[name] for name in alternative.code.globals)
         identity = (alternative, self._device, *versions, *map(id, reads))
-        if (term := _ALIVE.get(identity)) is None:
-            term = _ALIVE[identity] = self._make(alternative, reads)
+        if (term := _LIVE_TERMS.get(identity)) is None:
+            term = _LIVE_TERMS[identity] = self._make(alternative, reads)
         return term
 
     def _make(self, alternative: Alternative, reads: list[Term]) -> Term:
@@ -135,17 +127,12 @@ class Planner:
         by_row = "input" in code.parameters or any(read.by_row for read in reads)
         inlined = frozenset([alternative]).union(*(read.inlined for read in reads if read.inline))
         trainable = code.globals.union(*(read.trainable for read in reads))
-
-        def content() -> Iterator[bytes]:
-            yield code.source.encode()
-            yield from (read.key.encode() for read in reads)
-            yield from (self._versions[name] for name in names)
-
+        versions = (self._versions[name] for name in names)
         return Term(
             alternative=alternative,
             reads=dict(zip(alternative.reads, reads, strict=True)),
             globals={name: self._globals[name] for name in names},
-            key=_digest(content()),
+            key=_digest([code.source.encode(), *(read.key.encode() for read in reads), *versions]),
             by_row=by_row,
             inline=alternative.callable or not (by_row or alternative.node in ROOTS),
             parents=tuple(

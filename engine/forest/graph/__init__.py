@@ -1,4 +1,7 @@
-"""Graphs and mutations as immutable values, with the rules that keep them valid. No torch."""
+"""This package holds graphs and mutations as immutable values, and does not import torch.
+
+`structure` defines a graph, `mutation` changes it, and `lambdas` and `upkeep` keep it valid.
+"""
 
 from evogrove.engine.forest.graph.structure import Alternative
 

@@ -1,4 +1,4 @@
-"""Writes a graph as YAML, with each alternative's id and statistics in a comment."""
+"""This module writes a graph as YAML, with each alternative's id and statistics in a comment."""
 
 import json
 from collections.abc import Callable, Collection
@@ -11,7 +11,7 @@ from evogrove.engine.text.wording import counted
 def annotate(
     state: IslandState, shown: Callable[[float], float | None], only: Collection[str] | None = None
 ) -> str:
-    """`shown` gives a score the task's own sign. With `only`, other alternatives are left out."""
+    """Return the YAML of all alternatives, or `only` some. `shown` gives scores the task's sign."""
     graph, best = state.graph, set(state.population[0].values())
     features = {row.id: row for row in state.diagnostics.features}
 
@@ -41,5 +41,5 @@ def annotate(
 
 
 def quoted(text: str) -> str:
-    """A JSON string is a YAML string too."""
+    """Quote `text` for YAML, which accepts any JSON string."""
     return json.dumps(text, ensure_ascii=not text.isprintable())

@@ -1,4 +1,4 @@
-"""Chooses which configurations of a graph to evaluate."""
+"""This module chooses which configurations of a graph to evaluate (EvoForest section 3)."""
 
 import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -7,27 +7,27 @@ from itertools import chain, islice, zip_longest
 from evogrove.engine.forest.graph.structure import FITTING, OUTPUT, Alternative, Graph
 
 Configuration = dict[str, str]
-"""The chosen alternative's id for each node in use. A fitting node may be left out."""
+"""This maps each node in use to its chosen alternative's id. A fitting node may be left out."""
 
 EXPLORERS = 2
 
 
-def resolve(graph: Graph, wishes: Mapping[str, str]) -> Configuration:
-    """The configuration that follows `wishes` where it can, and else takes the oldest."""
+def resolve(graph: Graph, preferred: Mapping[str, str]) -> Configuration:
+    """Return the configuration with the `preferred` alternatives, and elsewhere the oldest."""
     chosen: Configuration = {}
     waiting = [name for output in graph.outputs for name in output.reads]
-    waiting += (name for name in FITTING if wishes.get(name) in graph.by_id)
+    waiting += (name for name in FITTING if preferred.get(name) in graph.by_id)
     while waiting:
         name = waiting.pop()
         if name not in chosen:
-            alternative = graph.by_id.get(wishes.get(name, ""), graph.nodes[name][0])
+            alternative = graph.by_id.get(preferred.get(name, ""), graph.nodes[name][0])
             chosen[name] = alternative.id
             waiting += alternative.reads
     return chosen
 
 
 def every_configuration(graph: Graph) -> Iterator[Configuration]:
-    """Each distinct configuration once. A node that is not in use makes no new one."""
+    """Yield each distinct configuration once, ignoring the choices at nodes that are not in use."""
     start = [name for output in graph.outputs for name in output.reads]
     start += (name for name in FITTING if name in graph.nodes)
     stack: list[tuple[Configuration, list[str]]] = [({}, start)]
@@ -45,7 +45,7 @@ def every_configuration(graph: Graph) -> Iterator[Configuration]:
 
 
 def through(graph: Graph, base: Configuration, alternative: Alternative) -> Configuration:
-    """The fewest changes to `base` that put `alternative` in use."""
+    """Return the fewest changes to `base` that put `alternative` in use."""
     routes = [{alternative.node: alternative.id}]
     seen = {alternative.node}
     for route in routes:
@@ -69,12 +69,12 @@ def choose(
     limit: int,
     rng: random.Random,
 ) -> list[Configuration]:
-    """Configurations to evaluate, the best so far first.
+    """Return the configurations to evaluate, which are all of them if there are at most `limit`.
 
-    All of them if there are no more than `limit`. Otherwise the best so far, each `new`
-    alternative swapped into it, then those of the last step in order of merit, since their
-    values are cached. Swaps of the least tried alternatives fill what is left. The list passes
-    `limit` only if the new alternatives cannot all be tried within it.
+    The best so far comes first. If there are too many, it is followed by copies with each `new`
+    alternative swapped in, and then by the last step's, best first, since their values are cached.
+    Swaps of the least tried alternatives fill the rest. The list exceeds `limit` only if the new
+    alternatives cannot all be tried within it.
     """
     best = resolve(graph, population[0] if population else {})
     every = list(islice(every_configuration(graph), limit + 1))
@@ -83,9 +83,9 @@ def choose(
 
     unused = [a for a in graph.alternatives if a.node != OUTPUT and best.get(a.node) != a.id]
     fresh = [a for a in unused if a.id in new]
-    required = _distinct(chain([best], _trying(graph, best, fresh, limit - 1)), None)
-    rested = sorted((a for a in unused if a.id not in new), key=lambda a: trials.get(a.id, 0))
-    swaps = (resolve(graph, best | through(graph, best, a)) for a in rested)
+    required = _distinct(chain([best], _covering(graph, best, fresh, limit - 1)), None)
+    least_tried = sorted((a for a in unused if a.id not in new), key=lambda a: trials.get(a.id, 0))
+    swaps = (resolve(graph, best | through(graph, best, a)) for a in least_tried)
     unweighted = (resolve(graph, {**best, name: ""}) for name in FITTING if name in best)
     draws = (
         resolve(graph, {name: rng.choice(options).id for name, options in graph.nodes.items()})
@@ -98,16 +98,13 @@ def choose(
     return _distinct(candidates, max(limit, len(required)))
 
 
-def _trying(
+def _covering(
     graph: Graph, best: Configuration, fresh: list[Alternative], room: int
 ) -> Iterator[Configuration]:
-    """One configuration for each of `fresh`, or as few as cover them if that takes too many."""
+    """Yield a configuration for each `fresh` alternative, or share them if `room` is too small."""
     covered: set[str] = set()
     if len(fresh) > room:
-        by_node: dict[str, list[Alternative]] = {}
-        for alternative in fresh:
-            by_node.setdefault(alternative.node, []).append(alternative)
-        for together in zip_longest(*by_node.values()):
+        for together in zip_longest(*Graph(tuple(fresh)).nodes.values()):
             configuration = resolve(graph, best | {a.node: a.id for a in together if a})
             covered.update(configuration.values())
             yield configuration
@@ -117,11 +114,11 @@ def _trying(
 
 
 def combine(graph: Graph, base: Configuration, better: Sequence[Configuration]) -> Configuration:
-    """`base` with the changes of each of `better`; where they clash, the earlier one's."""
-    wishes = dict(base)
+    """Apply the changes of each of `better` to `base`. Where they clash, the earlier one wins."""
+    preferred = dict(base)
     for configuration in reversed(better):
-        wishes |= {node: id for node, id in configuration.items() if base.get(node) != id}
-    return resolve(graph, wishes)
+        preferred |= {node: id for node, id in configuration.items() if base.get(node) != id}
+    return resolve(graph, preferred)
 
 
 def _distinct(candidates: Iterator[Configuration], limit: int | None) -> list[Configuration]:

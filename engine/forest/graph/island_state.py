@@ -1,5 +1,6 @@
-"""What an island carries from step to step, and what a step reports."""
+"""These values describe an island between steps, and the result of a step."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal, TypeVar
@@ -11,11 +12,12 @@ from evogrove.engine.forest.graph.configurations import Configuration
 from evogrove.engine.forest.graph.structure import Fate, Graph
 
 T = TypeVar("T")
+_adapter = cache(TypeAdapter[Any])
 
 
 @dataclass(frozen=True)
 class Trained:
-    """A global's float32 values: one copy for each fold, along the first axis."""
+    """These are a global's float32 values, with one copy for each fold along the first axis."""
 
     shape: tuple[int, ...]
     data: bytes
@@ -23,19 +25,19 @@ class Trained:
 
 @dataclass(frozen=True)
 class TrackRecord:
-    """An alternative's history over the configurations that used it."""
+    """These are the scores of the configurations that used an alternative (EvoForest section 3)."""
 
     born: int
     trials: int = 0
     mean: float = 0.0
     best: float = 0.0
     idle: int = 0
-    """For an output, the changes of the graph in a row after which it contributed nothing."""
+    """This counts the graph changes in a row after which an output contributed nothing."""
 
 
 @dataclass(frozen=True)
 class FeatureRow:
-    """One output in the best configuration. See `diagnostics` for the definitions."""
+    """This describes one output of the best configuration. `step.diagnostics` defines it."""
 
     id: str
     depth: int
@@ -53,39 +55,36 @@ class FeatureRow:
     effect_size: float
     stability: float
     nonfinite: int
-    uses: tuple[str, ...]
-    """The ids of the alternatives that it depends on."""
+    uses: tuple[str, ...]  # These are the ids of the alternatives that it depends on.
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """The best configuration's readout, examined."""
+    """These are the diagnostics of the best configuration's readout (EvoForest App. G)."""
 
     fold_scores: tuple[float, ...] = ()
     alphas: tuple[float, ...] = ()
     features: tuple[FeatureRow, ...] = ()
     correlated: tuple[str, ...] = ()
-    """The ids of the most important outputs, whose correlations are the rows of `correlations`."""
+    """These are the ids of the most important outputs, in the order of `correlations`."""
     correlations: tuple[tuple[float, ...], ...] = ()
     truth: tuple[float, ...] = ()
-    """For a sample of the search's rows: the target, or the class's index."""
+    """This is the target, or the class index, for a sample of the search's rows."""
     predicted: tuple[float, ...] = ()
-    """Out of fold: the number, the second class's margin, or the index of one of many classes."""
+    """Each is out of fold: a number, the second of two classes' margin, or else a class index."""
 
 
 @dataclass(frozen=True)
 class IslandState:
-    """Everything that a worker needs, beside the data, to take the island's next step."""
+    """This is all that a worker needs, besides the data, to take the island's next step."""
 
     graph: Graph = field(default_factory=Graph)
     population: tuple[Configuration, ...] = ()
-    """The configurations last evaluated: the one in force, then the others by merit."""
+    """These configurations were evaluated last. The current one is first, then the best others."""
     trained: dict[str, Trained] = field(default_factory=dict)
-    score: float = 0.0
-    """Cross-validated; higher is better."""
+    score: float = 0.0  # The score is cross-validated, and higher is better.
     steps: int = 0
-    misses: int = 0
-    """Mutations rejected since the last gain."""
+    misses: int = 0  # This counts the mutations rejected since the last gain.
     counters: dict[str, int] = field(default_factory=dict)
     records: dict[str, TrackRecord] = field(default_factory=dict)
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
@@ -93,34 +92,25 @@ class IslandState:
     islands: int = 1
 
     def adopting(self, migrant: "IslandState") -> "IslandState":
-        """This island with another's graph and trained globals."""
-        counters = {
-            node: max(self.counters.get(node, 0), migrant.counters.get(node, 0))
-            for node in sorted({*self.counters, *migrant.counters})
-        }
+        """Return this island with the migrant's graph and trained globals (EvoForest section 3)."""
+        counters = dict(sorted((Counter(self.counters) | Counter(migrant.counters)).items()))
         shift = self.steps - migrant.steps
         records = {id: replace(r, born=r.born + shift) for id, r in migrant.records.items()}
-        return replace(
-            migrant,
-            island=self.island,
-            islands=self.islands,
-            steps=self.steps,
-            counters=counters,
-            records=records,
-        )
+        moved = replace(migrant, island=self.island, islands=self.islands, steps=self.steps)
+        return replace(moved, counters=counters, records=records)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The outcome of one mutation."""
+    """A verdict is the outcome of one mutation."""
 
     status: Literal["accepted", "salvaged", "rejected", "failed"]
     score: float | None
-    """Of what was kept, or else of the best that was tried. Higher is better."""
+    """This is the score of the graph that was kept, or else of the best tried. Higher is better."""
     fates: tuple[Fate, ...]
     reason: str = ""
     evidence: float | None = None
-    """For the gain, in nats, and beside it the `bar` that it had to pass."""
+    """This is the evidence for the gain, in nats. It had to exceed `bar`."""
     bar: float | None = None
     configurations: int = 0
     notes: tuple[str, ...] = ()
@@ -144,7 +134,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class HoldoutScore:
-    """With its 95% interval; higher is better. None where the holdout has only one outcome."""
+    """This is a score (higher is better) with its 95% interval, or None for a constant target."""
 
     score: float | None
     low: float | None
@@ -152,17 +142,11 @@ class HoldoutScore:
     notes: tuple[str, ...] = ()
 
 
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
 def to_plain(value: Any) -> Any:
-    """One of the forest's frozen values as data that can cross to another process."""
+    """Convert one of the forest's dataclasses to plain data that another process can receive."""
     return _adapter(value.__class__).dump_python(value)
 
 
 def from_plain(kind: type[T], data: Any) -> T:
-    """The reverse of `to_plain`, with every field's type checked."""
-    value: T = _adapter(kind).validate_python(data)  # type: ignore[arg-type]
-    return value
+    """Rebuild a dataclass from the result of `to_plain`, and check the type of every field."""
+    return _adapter(kind).validate_python(data)  # type: ignore[arg-type]

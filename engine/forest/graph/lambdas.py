@@ -1,4 +1,4 @@
-"""Parses an alternative's lambda and holds it to the allow-list."""
+"""This module parses an alternative's lambda and checks it against the allow-list."""
 
 import ast
 import difflib
@@ -24,32 +24,29 @@ _WRITES = "writes to its arguments; use the form that returns a new tensor"
 
 
 class LambdaError(Exception):
-    """Why an alternative cannot be used."""
+    """An alternative cannot be used. The message says why, and reads on from its id."""
 
 
 @dataclass(frozen=True)
 class Lambda:
-    """A checked lambda and what it reads."""
+    """This is a lambda that has passed the checks, with the names that it reads."""
 
-    source: str
-    """In one layout, so that equal lambdas have equal text."""
+    source: str  # It is normalised, so that equal lambdas have equal text.
     parameters: tuple[str, ...]
-    inputs: frozenset[str]
-    """The inputs that it names outright."""
+    inputs: frozenset[str]  # These are the inputs that it reads by a literal name.
     globals: frozenset[str]
-    fits: bool
-    """Whether it calls a `fit` helper that learns from rows."""
+    fits: bool  # This is true if it calls a `fit` helper that learns from rows.
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """A hint, to end a sentence, that names the closest of `known`."""
+    """Return a " (did you mean ...?)" hint with the closest names in `known`, if any is close."""
     close = difflib.get_close_matches(name, sorted(known), n=3, cutoff=0.6)
     return f" (did you mean {' or '.join(map(repr, close))}?)" if close else ""
 
 
 @lru_cache(maxsize=16384)
 def parse_lambda(text: str) -> Lambda:
-    """Check an alternative. Raises `LambdaError`."""
+    """Parse and check an alternative's source, or raise a LambdaError."""
     tree = _parse(text)
     if not isinstance(tree, ast.Lambda):
         raise LambdaError("is not a lambda; write it like \"lambda input: input['x'].abs()\"")
@@ -68,7 +65,7 @@ def parse_lambda(text: str) -> Lambda:
 
 
 def parse_start(text: str) -> str:
-    """Check a global's starting value and return it in one layout. Raises `LambdaError`."""
+    """Check a global's starting value and return its normalised text, or raise a LambdaError."""
     tree = _parse(text)
     if any(_helper_of(node) in _LEARNING for node in ast.walk(tree)):
         raise LambdaError("cannot learn from rows; give a tensor such as torch.ones(1)")
@@ -77,7 +74,7 @@ def parse_start(text: str) -> str:
 
 
 def rename_parameter(source: str, old: str, new: str) -> str | None:
-    """`source` reading node `new` in place of `old`, or None if a local name is in the way."""
+    """Rewrite `source` to read node `new` instead of `old`. Return None if a local name clashes."""
     tree = _parse(source)
     assert isinstance(tree, ast.Lambda)
     if {old, new} & _bound_names(tree.body):
@@ -102,7 +99,7 @@ def _parse(text: str) -> ast.expr:
         raise LambdaError(f"is over {MAX_CHARACTERS:,} characters; split it into nodes")
     too_deep = LambdaError(f"nests more than {MAX_NESTING} deep; split it into nodes")
     try:
-        # The brackets let a lambda run over several lines.
+        # The parentheses let a lambda run over several lines.
         tree = ast.parse(f"({text.strip()}\n)", mode="eval")
         level: list[ast.AST] = [tree]
         for _ in range(MAX_NESTING):
@@ -115,8 +112,7 @@ def _parse(text: str) -> ast.expr:
         raise LambdaError(f"is not valid Python: {getattr(error, 'msg', error)}") from None
     except (RecursionError, MemoryError):
         raise too_deep from None
-    body: ast.expr = _ShortenFunctional().visit(tree.body)
-    return body
+    return _ShortenFunctional().visit(tree.body)
 
 
 def _bound_names(tree: ast.AST) -> set[str]:
@@ -155,7 +151,7 @@ def _check(tree: ast.expr, attributes: frozenset[str]) -> None:
         elif isinstance(node, ast.Attribute):
             _check_attribute(node, attributes)
         for child in ast.iter_child_nodes(node):
-            # What an alternative learns from must be plain from its text.
+            # The text alone must show which globals and helpers an alternative uses.
             match child:
                 case ast.Name("globals") if _key_of(node, "globals") is None:
                     raise LambdaError("must read a global by a literal name: globals['rate']")

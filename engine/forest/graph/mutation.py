@@ -1,4 +1,4 @@
-"""Reads a YAML mutation and applies it to a graph."""
+"""This module reads a YAML mutation and applies it to a graph (EvoForest section 3)."""
 
 import keyword
 from collections.abc import Collection, Mapping
@@ -31,7 +31,7 @@ _RESERVED = PROVIDED | vocabulary.MODULES
 
 @dataclass(frozen=True)
 class Mutation:
-    """Lambdas to add by node (`@name` for a callable), ids to remove, and new globals."""
+    """A mutation adds lambdas by node (`@name` for a callable), removes ids and adds globals."""
 
     add: dict[str, tuple[str, ...]] = field(default_factory=dict)
     remove: tuple[str, ...] = ()
@@ -40,17 +40,16 @@ class Mutation:
 
 @dataclass(frozen=True)
 class Applied:
-    """A graph after the sound parts of a mutation, before upkeep."""
+    """This is the graph after the valid parts of a mutation were applied, and before upkeep."""
 
     graph: Graph
     counters: dict[str, int]
-    """The last number given out for each node, so that no id is used twice."""
-    fates: tuple[Fate, ...]
-    """The removals, and the parts that could not be applied."""
+    """This holds the last id number given out for each node, so that no id is used twice."""
+    fates: tuple[Fate, ...]  # These cover the removals and the parts that could not be applied.
 
 
 def parse_mutation(text: str) -> Mutation:
-    """Raises `UserError` unless `text` has the form of a mutation. Lambdas are checked later."""
+    """Parse a mutation, or raise a UserError if it is malformed. Lambdas are checked later."""
     data = load_yaml(text, "The mutation")
     if not isinstance(data, dict):
         raise UserError(f"A mutation is a YAML mapping, such as:\n{EXAMPLE}")
@@ -60,10 +59,8 @@ def parse_mutation(text: str) -> Mutation:
             f"Nodes go under add:\n{EXAMPLE}"
         )
     add = _mapping(data.get("add"), "add", "node names to lists of lambdas")
-    starts = {
-        **_mapping(add.pop("@globals", None), "@globals", "names to starting values"),
-        **_mapping(data.get("globals"), "globals", "names to starting values"),
-    }
+    starts = _mapping(add.pop("@globals", None), "@globals", "names to starting values")
+    starts |= _mapping(data.get("globals"), "globals", "names to starting values")
     mutation = Mutation(
         add={name: tuple(map(_lambda_text, _listed(items))) for name, items in add.items()},
         remove=tuple(str(item).strip() for item in _listed(data.get("remove"))),
@@ -104,9 +101,9 @@ def apply_mutation(
     island: int = 0,
     islands: int = 1,
 ) -> Applied:
-    """Apply each part of `mutation` that is sound on its own.
+    """Apply each part of `mutation` that is valid on its own.
 
-    Islands take turns at numbers, so an id keeps its meaning when a graph migrates.
+    No two islands give out the same id number, so an id keeps its meaning when a graph migrates.
     """
     graph, fates = _remove(graph, mutation.remove)
     for name, start in mutation.globals.items():

@@ -1,4 +1,4 @@
-"""The graph: named nodes, each with competing alternatives (EvoForest section 3)."""
+"""A graph consists of named nodes, each with competing alternatives (EvoForest section 3)."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -13,12 +13,12 @@ REWEIGHT = "ridge_g"
 FITTING = (WEIGHT, REWEIGHT)
 ROOTS = (OUTPUT, *FITTING)
 PROVIDED = frozenset({"input", "globals", "y", "residual"})
-"""Parameters that the engine fills; any other names a node."""
+"""The engine supplies these parameters of a lambda. Any other parameter names a node."""
 
 
 @dataclass(frozen=True)
 class Alternative:
-    """One implementation of a node."""
+    """An alternative is one implementation of a node, written as a lambda."""
 
     id: str
     node: str
@@ -31,13 +31,13 @@ class Alternative:
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
-        """The nodes that it reads."""
+        """Return the names of the nodes that the lambda reads."""
         return tuple(name for name in self.code.parameters if name not in PROVIDED)
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Alternatives in order of age, and the starting value of each trainable global."""
+    """A graph holds its alternatives, oldest first, and each trainable global's starting value."""
 
     alternatives: tuple[Alternative, ...] = ()
     globals: dict[str, str] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Graph:
         return replace(self, alternatives=tuple(a for a in self.alternatives if a.id not in ids))
 
     def reached_from(self, names: Iterable[str]) -> set[str]:
-        """`names` and every node that any of their alternatives reads, however indirectly."""
+        """Return `names` and every node that their alternatives read, directly or indirectly."""
         reached: set[str] = set()
         waiting = list(names)
         while waiting:
@@ -74,10 +74,10 @@ class Graph:
 
 @dataclass(frozen=True)
 class Fate:
-    """What a step did with one alternative or global."""
+    """A fate records what a step did with one alternative or global."""
 
     id: str
     outcome: Literal["kept", "reserve", "dropped", "failed", "removed", "pruned"]
-    """`reserve`: in the graph, but not in its best configuration. `pruned`: taken by upkeep."""
+    """A `reserve` is in the graph but not its best configuration. Upkeep took what is `pruned`."""
     reason: str = ""
     source: str = ""

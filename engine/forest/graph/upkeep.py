@@ -1,4 +1,4 @@
-"""Keeps a graph valid and small (EvoForest section 3, graph maintenance)."""
+"""Upkeep keeps a graph valid and small (EvoForest section 3, graph maintenance)."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -8,17 +8,17 @@ from evogrove.engine.forest.graph.structure import ROOTS, Alternative, Fate, Gra
 
 
 def tidy(graph: Graph, old: Graph, inputs: Collection[str] = ()) -> tuple[Graph, list[Fate]]:
-    """Take out what reads a missing node, what no output reads, and unused globals.
+    """Remove unused globals, and alternatives that read a missing node or that no output reads.
 
-    `old` is the graph before the mutation: what was in it is `pruned`, what is new has `failed`
-    or is `dropped`.
+    `old` is the graph before the mutation. Its parts get the fate `pruned`, and new parts get
+    `failed` or `dropped`.
     """
     fates = []
     emptied = set(old.nodes)
     while dangling := [
         (a, name) for a in graph.alternatives for name in a.reads if name not in graph.nodes
     ]:
-        for alternative, name in dict(dangling).items():
+        for a, name in dict(dangling).items():
             if name in emptied:
                 reason = f"reads {name}, which has no alternative left"
             elif name in inputs:
@@ -26,12 +26,7 @@ def tidy(graph: Graph, old: Graph, inputs: Collection[str] = ()) -> tuple[Graph,
             else:
                 hint = nearest(name, {*graph.nodes, "input", "globals"})
                 reason = f"reads {name}, but there is no working node of that name{hint}"
-            was_there = alternative.id in old.by_id
-            fates.append(
-                Fate(
-                    alternative.id, "pruned" if was_there else "failed", reason, alternative.source
-                )
-            )
+            fates.append(Fate(a.id, "pruned" if a.id in old.by_id else "failed", reason, a.source))
         emptied |= set(graph.nodes)
         graph = graph.without({alternative.id for alternative, _ in dangling})
 
@@ -55,7 +50,7 @@ def tidy(graph: Graph, old: Graph, inputs: Collection[str] = ()) -> tuple[Graph,
 
 
 def inline_identities(graph: Graph) -> tuple[Graph, list[Fate]]:
-    """Let the readers of a node that only passes another one on read that other one."""
+    """Remove each node that only passes another on, and let its readers read that one directly."""
     fates = []
     for node in list(graph.nodes):
         only, *others = graph.nodes[node]

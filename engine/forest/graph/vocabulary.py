@@ -1,12 +1,12 @@
-"""The names that a lambda may use.
+"""These are the names that a lambda may use.
 
 An attribute is checked by its name alone, whatever it is read from, so each name here must be
 harmless on every object in reach: no file access, no randomness, no writing in place.
 """
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
+def _words(*texts: str) -> frozenset[str]:
+    return frozenset(" ".join(texts).split())
 
 
 MODULES = _words("torch F math fit")
@@ -72,15 +72,12 @@ _ALGEBRA = """
 _SPECTRA = "fft fft2 fftfreq fftshift ifft ifft2 irfft irfft2 rfft rfft2 rfftfreq stft"
 _MAPPINGS = "items keys"
 
-ATTRIBUTES = FUNCTIONAL.union(
-    *map(
-        _words,
-        (_ELEMENTWISE, _REDUCTIONS, _SHAPES, _TYPES, _CONSTANTS, _ALGEBRA, _SPECTRA, _MAPPINGS),
-    )
+ATTRIBUTES = FUNCTIONAL | _words(
+    _ELEMENTWISE, _REDUCTIONS, _SHAPES, _TYPES, _CONSTANTS, _ALGEBRA, _SPECTRA, _MAPPINGS
 )
 
 RANDOM_STARTS = _words("rand randn normal")
-"""Allowed only in a global's starting value, which is drawn once from the run's seed."""
+"""These are allowed only in a global's starting value, which is drawn once from the run's seed."""
 
 RANDOM = RANDOM_STARTS | _words(
     "rand_like randn_like randint randint_like randperm bernoulli multinomial poisson dropout "

@@ -1,4 +1,4 @@
-"""Pieces of lambda text about tables that seed graphs and the built-in proposer share."""
+"""Seed graphs and the built-in proposer share these pieces of lambda text about tables."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ def categories(about: DataSummary) -> list[str]:
 
 
 def name_lists(about: DataSummary, names: Sequence[str]) -> list[str]:
-    """Expressions that together list `names`, each as briefly as it can and short enough."""
+    """Return the shortest expressions that together list `names`, split so each fits a lambda."""
     wanted = set(names)
     others = [summary.name for summary in about.inputs if summary.name not in wanted]
     forms = [repr(list(names)), f"input if c not in {others!r}" if others else "input"]
@@ -32,6 +32,6 @@ def name_lists(about: DataSummary, names: Sequence[str]) -> list[str]:
 
 
 def gappy(about: DataSummary) -> list[str]:
-    """The numbers that are sometimes missing."""
+    """Return the numeric columns that have some missing values."""
     names = set(numbers(about))
     return [s.name for s in about.inputs if s.name in names and 0 < s.missing < 1]

@@ -1,4 +1,4 @@
-"""What a move of the built-in proposer sees, and what it gives."""
+"""A move of the built-in proposer takes a `MoveContext` and returns an `Idea`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ LEARNERS = ("boost", "kernel", "network")
 
 @dataclass(frozen=True)
 class Idea:
-    """Outputs to add, with the nodes and globals that they read, or else outputs to remove."""
+    """An idea adds outputs, with the nodes and globals that they read, or else removes outputs."""
 
     summary: str
     outputs: Sequence[str]
@@ -31,7 +31,7 @@ class Idea:
 
 @dataclass(frozen=True)
 class MoveContext:
-    """The island's graph and diagnostics, and a description of the data. Never the rows."""
+    """A move sees the island's graph and diagnostics and a summary of the data, but no rows."""
 
     about: DataSummary
     state: IslandState
@@ -44,11 +44,11 @@ class MoveContext:
         return [options[index] for index in self.rng.permutation(len(options))]
 
     def uses(self, helper: str) -> int:
-        """How many outputs call this `fit` helper."""
+        """Count the outputs that call this `fit` helper."""
         return sum(_calls(output, helper) for output in self.state.graph.outputs)
 
     def first_or_any(self, helper: str, options: Sequence[T]) -> T:
-        """The first, which suits most data, for a helper's first try."""
+        """Return the first option, which suits most data, on a helper's first try, else any."""
         untried = not self.uses(helper) and self.state.steps < 8
         return options[0] if untried else self.one_of(options)
 
@@ -66,7 +66,7 @@ class MoveContext:
         return [self.state.graph.by_id[row.id] for row in rows]
 
     def terms(self, count: int, widest: int, derived: bool = False) -> Nodes:
-        """The most important narrow outputs, as nodes for other outputs to build on.
+        """Return the most important narrow outputs, as nodes for other outputs to build on.
 
         A `derived` one is a number made from more than one column or node.
         """
@@ -85,8 +85,7 @@ class MoveContext:
 
     @cached_property
     def promise(self) -> dict[str, float]:
-        """For each input: the importance of the outputs that name it, and the curvature that
-        those leave in the residual."""
+        """Score each input by its outputs' importance and the curvature left in the residual."""
         promise = {summary.name: 0.0 for summary in self.about.inputs}
         by_id = self.state.graph.by_id
         for row in self.state.diagnostics.features:
@@ -96,7 +95,7 @@ class MoveContext:
         return promise
 
     def pick(self, names: Sequence[str], count: int) -> list[str]:
-        """Up to `count` different ones of `names`, the promising ones more often."""
+        """Draw up to `count` of `names` without replacement, favouring the promising ones."""
         if not names:
             return []
         weights = np.array([self.promise[name] for name in names])
@@ -116,4 +115,4 @@ def _is_derived(output: Alternative) -> bool:
 
 
 Move = Callable[[MoveContext], Idea | None]
-"""Gives None where it does not suit the data."""
+"""A move returns None if it does not suit the data."""

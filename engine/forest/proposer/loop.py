@@ -1,4 +1,4 @@
-"""The loop that keeps the built-in proposer at work, in a server or in the caller's process."""
+"""This loop keeps the built-in proposer at work, in a server or in the caller's process."""
 
 import math
 import time

@@ -1,4 +1,4 @@
-"""The graph that a run starts from, as a mutation of the empty graph."""
+"""This module writes the graph that a run starts from, as a mutation of the empty graph."""
 
 from evogrove.engine.forest.dataset.layouts import SEGMENTS, SERIES, layout_of
 from evogrove.engine.forest.dataset.storage import DataSummary
@@ -20,14 +20,14 @@ def seed_mutation(about: DataSummary, linear: bool) -> Mutation:
 
 
 def _series(about: DataSummary) -> Mutation:
-    """Broad, because a few dozen series are too few to choose among features."""
+    """Return a broad seed graph, because a few dozen series are too few to select features on."""
     bank = Bank.of(about)
     nodes = bank.nodes | {
         "responses": (f"lambda x: fit.convolve(x, {bank.size(5000)})",),
         "slope_responses": (f"lambda slope: fit.convolve(slope, {bank.size(5000)}, seed=1)",),
         "matches": (f"lambda x: fit.shapelets(x, {bank.size(2000)})",),
     }
-    # The moments ride with other columns: alone, each would weigh as much as a whole bank.
+    # The moments share an output with other columns. Alone, each would weigh as much as a bank.
     moments = ", ".join(text.partition(": ")[2] for text in series_text.moments(about))
     steps = min(bank.steps, max(4, 128 // bank.channels))
     outputs = [

@@ -1,6 +1,5 @@
-"""Lambda text about series that seed graphs and the built-in proposer share."""
+"""Seed graphs and the built-in proposer share these pieces of lambda text about series."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evogrove.engine.forest.dataset.layouts import SEGMENTS, layout_of
@@ -10,7 +9,7 @@ Nodes = dict[str, tuple[str, ...]]
 
 _MAX_STEPS = 1024
 _FULL_VALUES, _FULL_ROWS = 400_000, 1200
-"""Up to this many steps in all, and rows, a bank of features has its full size."""
+"""A bank of features has its full size up to this many time steps in all, and this many rows."""
 _LEAST_SHARE = 0.04
 _MAX_ELEMENTS = 4_000
 _NEAR = 500
@@ -28,25 +27,24 @@ def _spread(x: str, mask: str, length: str) -> str:
 
 
 def moments(about: DataSummary) -> list[str]:
-    """Outputs for each series' or segment's mean and spread, which read no node."""
+    """Return outputs that read no node and give each series' mean and standard deviation."""
     parts = layout_of(about.data_schema).parts
     return [f"lambda input: {moment(*part)}" for part in parts for moment in (_mean, _spread)]
 
 
 def lagged(x: str, lag: int | str) -> str:
-    """The product of each step with the one `lag` before it, as long as the series."""
+    """Return text that multiplies each step by the one `lag` earlier, padded to full length."""
     return f"F.pad({x}[..., {lag}:] * {x}[..., :-{lag}], ({lag}, 0))"
 
 
 @dataclass(frozen=True)
 class Bank:
-    """The sizes at which a set of series gets random features, for a bounded cost."""
+    """A bank sets how many random features a set of series gets, so that their cost is bounded."""
 
     channels: int
     steps: int
     share: float
-    view: str
-    """Every series at the same number of steps."""
+    view: str  # This expression brings every series to the same number of steps.
 
     @classmethod
     def of(cls, about: DataSummary) -> "Bank":
@@ -84,13 +82,13 @@ class Bank:
         }
 
 
-def _standardised(part: Sequence[str]) -> tuple[str]:
+def _standardised(x: str, mask: str) -> tuple[str]:
     centre, spread = f"({_PRE[0]}.sum(-1) / {_PRE[2]})[..., None]", f"{_spread(*_PRE)}[..., None]"
-    return (f"lambda input: ({part[0]} - {centre}) / ({spread} + 1e-12) * {part[1]}",)
+    return (f"lambda input: ({x} - {centre}) / ({spread} + 1e-12) * {mask}",)
 
 
 def _contrast(pre_mask: str, pre_length: str) -> tuple[str]:
-    """A callable: for f of a segment, how far its mean moves, signed and not, as a z-score."""
+    """Return a callable node for the z-score of the shift in f's mean, with its size and square."""
     before = _mean("f(pre_z)", pre_mask, pre_length)
     return (
         "lambda input, pre_z, post_z: lambda f: (lambda d: torch.stack([d, d.abs(), d * d], 1))(("
@@ -100,8 +98,8 @@ def _contrast(pre_mask: str, pre_length: str) -> tuple[str]:
 
 
 SEGMENT_NODES: Nodes = {
-    "pre_z": _standardised(_PRE),
-    "post_z": _standardised(_POST),
+    "pre_z": _standardised(*_PRE[:2]),
+    "post_z": _standardised(*_POST[:2]),
     "@contrast": _contrast(*_PRE[1:]),
     "@near_contrast": _contrast(
         f"{_PRE[1]} * (torch.arange(pre_z.shape[1]) >= {_PRE[2]}[:, None] - {_NEAR})",
@@ -111,6 +109,6 @@ SEGMENT_NODES: Nodes = {
 
 
 def contrast(statistic: str, near: bool = False) -> str:
-    """The output for an expression in a standardised segment `x`. `near` ignores the far past."""
+    """Return an output contrasting `statistic` of standardised `x`. `near` omits the far past."""
     node = "near_contrast" if near else "contrast"
     return f"lambda {node}: {node}(lambda x: {statistic})"

@@ -1,4 +1,4 @@
-"""The built-in proposer's moves on a table, by concept."""
+"""These are the built-in proposer's moves on a table, by concept."""
 
 from evogrove.engine.forest.proposer import formulas, learners
 from evogrove.engine.forest.proposer.ideas import Move

@@ -10,8 +10,8 @@ from evogrove.tasks.data.builtin.structural_break import structural_break
 
 def try_every_move(search, moves):
     for concept, move in moves.items():
-        scene = MoveContext(search.about, search.state, np.random.default_rng(search.state.steps))
-        verdict = search.step(parse_mutation(choice.written(move(scene), scene)))
+        context = MoveContext(search.about, search.state, np.random.default_rng(search.state.steps))
+        verdict = search.step(parse_mutation(choice.written(move(context), context)))
         assert [fate for fate in verdict.fates if fate.outcome == "failed"] == [], concept
         assert verdict.status != "failed", concept
 
