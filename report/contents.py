@@ -1,6 +1,5 @@
 """This module gathers what a run's report shows, and keeps it up to date."""
 
-from base64 import b64encode
 from datetime import UTC, datetime
 from heapq import nlargest
 from itertools import pairwise
@@ -9,18 +8,14 @@ from typing import Any
 import anyio
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.runs.forest_search import ForestSearch
-from evogrove.engine.runs.program_search import ProgramSearch
 from evogrove.engine.runs.run import Run
 from evogrove.engine.sandbox import Sandbox
-from evogrove.engine.store.exchanges import Exchanges
-from evogrove.report.charts import figures, programs
-from evogrove.report.charts.graph import graph_chart, in_force
-from evogrove.report.charts.islands import island_charts
-from evogrove.report.charts.model import model_charts, ranked_features
-from evogrove.report.drawing import draw_best, has_drawing
-from evogrove.report.headline import answer, score_format
-from evogrove.report.journal import Journal, JournalStep
+from evogrove.engine.store import RunRecord
+from evogrove.engine.store.exchanges import Exchanges, Row
+from evogrove.report.charts import figures
+from evogrove.report.headline import Headline, cost_tiles
+from evogrove.report.journal import JournalStep
+from evogrove.report.kinds import view_of
 from evogrove.report.outline import outline
 from evogrove.report.page import ReportPage, render_body
 from evogrove.report.payload import pack
@@ -35,13 +30,12 @@ class Reporter:
     def __init__(self, run: Run, sandbox: Sandbox) -> None:
         self._run = run
         self._sandbox = sandbox
-        self._journal = Journal(run)
-        self._drawing: tuple[int | None, dict[str, str]] | None = None
+        self._view = view_of(run)
         self._state: object = None
         self._report: ReportPage | None = None
 
     async def report(self) -> ReportPage:
-        run, journal = self._run, self._journal
+        run, journal = self._run, self._view.journal
         await journal.catch_up()
         if (record := await run.store.run(run.id)) is None:
             raise UserError(f"Run {run.id} has been deleted.")
@@ -52,17 +46,18 @@ class Reporter:
             return self._report
 
         ready = run.started and bool(journal.steps)
-        opening = answer(journal, record, usage)
-        values = await self._own_values() if ready else {"charts": {}}
+        stage, headline = self._headline(record, usage)
+        values = await self._body_values() if ready else {"charts": {}}
         shown = {name: chart for name, chart in values.pop("charts").items() if chart}
-        data, left_out = await anyio.to_thread.run_sync(pack, journal, journal.milestones(), shown)
+        data, left_out = await anyio.to_thread.run_sync(pack, journal, self._view.show, shown)
         body = render_body(
             **values,
             run=run,
             ready=ready,
-            answer=opening,
+            stage=stage,
+            headline=headline,
             charts=shown,
-            score=score_format(record),
+            score=self._view.show,
             started=f"{datetime.fromtimestamp(record.created, UTC):%Y-%m-%d %H:%M} UTC",
             milestones=self._milestones(),
             concepts=outline(run.guide, _CONCEPTS),
@@ -72,68 +67,27 @@ class Reporter:
         self._state, self._report = state, ReportPage(record.task, body, data)
         return self._report
 
-    async def _own_values(self) -> dict[str, Any]:
-        """What the template of this kind of run needs."""
-        search, record = self._run.search, self._run.record
-        if isinstance(search, ForestSearch):
-            values = await self._forest(search)
-        else:
-            assert isinstance(search, ProgramSearch)
-            values = await self._program(search)
-        values["charts"]["growth"] = figures.concept_growth(self._journal)
+    def _headline(self, record: RunRecord, usage: list[Row]) -> tuple[str, Headline]:
+        """Return the run's stage, and what the report opens with."""
+        journal = self._view.journal
+        if not journal.steps:
+            return "starting", Headline("The seed is being evaluated.")
+        if not self._run.started:
+            return "failed", Headline(f"The run could not start. {journal.steps[0].cause}")
+        text, tiles, notices = self._view.headline(record)
+        stage = "open" if record.result is None else "finished"
+        return stage, Headline(text, [*tiles, *cost_tiles(journal, record, usage)], notices)
+
+    async def _body_values(self) -> dict[str, Any]:
+        values, record = await self._view.values(self._sandbox), self._run.record
+        values["charts"]["growth"] = figures.concept_growth(self._view.journal)
         chosen = {name: value for name, value in record.setup.settings.items() if value is not None}
         settings = {"islands": record.islands, "seed": record.seed, **chosen}
         return values | {"settings": values.get("settings", {}) | settings}
 
-    async def _program(self, search: ProgramSearch) -> dict[str, Any]:
-        journal, task, steps = self._journal, search.task, self._journal.steps
-        return {
-            "drawing": await self._best_drawing() if has_drawing(self._run) else None,
-            "charts": {
-                "progress": figures.progress(journal, task.best_known),
-                "lineage": programs.lineage(journal),
-                "failures": programs.failures(steps),
-                "time": figures.time_per_step(steps[1:]) if steps[1:] else None,
-            },
-            "failures": programs.common_failures(steps),
-            "description": task.description,
-            "settings": {**task.parameters, "timeout": task.timeout},
-        }
-
-    async def _forest(self, search: ForestSearch) -> dict[str, Any]:
-        state, about = await search.best_state(), search.about
-        schema, course = about.data_schema, island_charts(self._journal)
-        inputs = [summary.name for summary in about.inputs]
-        goal = f"Predict {schema.target} from: {', '.join(inputs)}."
-        return {
-            "charts": {
-                "progress": figures.progress(self._journal),
-                "graph": graph_chart(state, set(inputs)),
-                **model_charts(state, schema),
-                **course,
-            },
-            "course": list(course),
-            "graph": state.graph,
-            "chosen": in_force(state),
-            "features": ranked_features(state),
-            "classes": schema.classes,
-            "description": "\n\n".join([goal, *about.notes]),
-        }
-
-    async def _best_drawing(self) -> dict[str, str]:
-        if not self._drawing or self._drawing[0] != self._run.best:
-            best, drawing = self._run.best, {"problem": ""}
-            try:
-                light, dark = await draw_best(self._run, self._sandbox, ("light", "dark"))
-                drawing |= {"light": b64encode(light).decode(), "dark": b64encode(dark).decode()}
-            except UserError as error:
-                drawing["problem"] = str(error)
-            self._drawing = best, drawing
-        return self._drawing[1]
-
     def _milestones(self) -> list[tuple[JournalStep, float | None]]:
         """Return the latest and the largest improvements, each with its change, latest first."""
-        records = self._journal.milestones()
+        records = self._view.journal.milestones()
         gains = [(b, (b.score or 0.0) - (a.score or 0.0)) for a, b in pairwise(records)]
         largest = nlargest(_MILESTONES, gains[:-_MILESTONES], key=lambda gain: abs(gain[1]))
         rows = [*((step, None) for step in records[:1]), *largest, *gains[-_MILESTONES:]]

@@ -17,11 +17,13 @@ SECONDS = 10.0  # for one theme
 _DRAW_WORKER = "evogrove.report.draw_worker"
 
 
-def has_drawing(run: Run) -> bool:
-    return isinstance(run.search, ProgramSearch) and (run.search.task.folder / "draw.py").is_file()
+def has_drawing(run: Run[ProgramSearch]) -> bool:
+    return (run.search.task.folder / "draw.py").is_file()
 
 
-async def draw_best(run: Run, sandbox: Sandbox, themes: Sequence[Theme]) -> list[bytes]:
+async def draw_best(
+    run: Run[ProgramSearch], sandbox: Sandbox, themes: Sequence[Theme]
+) -> list[bytes]:
     """Return a PNG for each theme, or raise a UserError that says why there is none."""
     if not has_drawing(run):
         raise UserError("This task has no draw.py, so its constructions cannot be drawn.")
@@ -29,7 +31,6 @@ async def draw_best(run: Run, sandbox: Sandbox, themes: Sequence[Theme]) -> list
         raise UserError("No program has been scored yet, so there is nothing to draw.")
     if not (construction := await run.store.state(run.id, run.best)):
         raise UserError("The scorer returned no `construction`, so there is nothing to draw.")
-    assert isinstance(run.search, ProgramSearch)
     task = run.search.task
     arguments = {
         "folder": str(task.folder),
@@ -52,7 +53,7 @@ async def draw_best(run: Run, sandbox: Sandbox, themes: Sequence[Theme]) -> list
         finally:
             await worker.close()
     except WorkerLost as lost:
-        raise UserError(lost.cause.replace("The worker", "The task's draw.py", 1)) from None
+        raise UserError(f"The task's draw.py {lost.reason}.") from None
     except WorkerError as error:
         replies = [str(error).strip().splitlines()[-1]]
     return [await anyio.to_thread.run_sync(_as_png, reply) for reply in replies]

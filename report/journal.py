@@ -1,10 +1,9 @@
 """A journal keeps what the report needs of each step, and reads the run's log incrementally."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from evogrove.engine.runs.run import Run
 from evogrove.engine.store import Settled
@@ -24,6 +23,17 @@ class Shape:
     added: int
     removed: int
     configurations: int
+
+
+class StepFacts(NamedTuple):
+    """These facts of a step are read differently for each kind of run."""
+
+    cause: str
+    seconds: float
+    notes: dict[str, Any]  # shown beside the step's source
+    failure: str = ""
+    parent: int | None = None
+    shape: Shape | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +61,9 @@ def shorten(text: str, length: int = _SUMMARY) -> str:
 
 
 class Journal:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, read_step: Callable[[Settled], StepFacts]) -> None:
         self.run = run
+        self._read_step = read_step
         self.steps: list[JournalStep] = []
         self.by_number: dict[int, JournalStep] = {}
         self.sources = Sources()
@@ -68,53 +79,32 @@ class Journal:
 
     def _add(self, submission: Settled) -> None:
         proposal, outcome = submission.proposal, submission.outcome
-        detail, verdict = outcome.detail, outcome.detail.get("verdict")
-        is_program = self.run.record.kind == "program"
-        parent = proposal.draw.parent if is_program and proposal.draw else None
-        cause = outcome.error or (verdict["reason"] if verdict else detail.get("cause", ""))
+        facts = self._read_step(submission)
+        cause = outcome.error or facts.cause
         step = JournalStep(
             index=len(self.steps),
             number=submission.number,
-            parent=parent,
+            parent=facts.parent,
             island=proposal.island,
             status=outcome.status,
-            score=self._shown(outcome.score),
+            score=self.shown(outcome.score),
             kept=outcome.kept,
             summary=shorten(proposal.summary) or "the seed",
-            failure="not evaluated" if outcome.error else detail.get("failure", ""),
+            failure="not evaluated" if outcome.error else facts.failure,
             cause=shorten(cause),
-            seconds=detail.get("seconds", 0.0),
+            seconds=facts.seconds,
             settled=submission.settled,
-            shape=self._shape(submission) if verdict else None,
+            shape=facts.shape,
         )
         self.steps.append(step)
         self.by_number[step.number] = step
-        notes = {
-            "summary": proposal.summary if len(proposal.summary) > _SUMMARY else "",
-            "concepts": proposal.concepts,
-            "cause": cause,
-            "fates": verdict and [[f["id"], f["outcome"], f["reason"]] for f in verdict["fates"]],
-            **{name: detail.get(name) for name in ("line", "feedback", "metrics", "output")},
-        }
+        summary = proposal.summary if len(proposal.summary) > _SUMMARY else ""
+        notes = {"summary": summary, "concepts": proposal.concepts, "cause": cause, **facts.notes}
         notes = {name: note for name, note in notes.items() if note}
-        self.sources.add(step.number, proposal.text or outcome.source, parent, notes)
+        self.sources.add(step.number, proposal.text or outcome.source, step.parent, notes)
 
-    def _shown(self, score: float | None) -> float | None:
+    def shown(self, score: float | None) -> float | None:
         return self.run.record.shown(score) if score is not None and math.isfinite(score) else None
-
-    def _shape(self, submission: Settled) -> Shape:
-        outcome = submission.outcome
-        detail: dict[str, Any] = outcome.detail
-        fates = Counter(fate["outcome"] for fate in detail["verdict"]["fates"] if outcome.kept)
-        return Shape(
-            score=self._shown(outcome.score if outcome.kept else detail["before"]),
-            nodes=detail["nodes"],
-            alternatives=detail["alternatives"],
-            outputs=detail["outputs"],
-            added=fates["kept"] + fates["reserve"],
-            removed=fates["removed"] + fates["pruned"],
-            configurations=detail["verdict"]["configurations"],
-        )
 
     def milestones(self) -> list[JournalStep]:
         """Return the steps that each set a new best, in order."""

@@ -16,11 +16,8 @@ def best_scores(comparison: Comparison) -> Figure:
     """Plot each policy's mean best score by step (CCTS Figure 4)."""
     figure, [axes] = _panels(1, 7)
     for index, (policy, traces) in enumerate(comparison.traces.items()):
-        _band(
-            axes, _steps(comparison), comparison.curve(policy), index, f"{policy} ({len(traces)})"
-        )
+        _by_step(axes, comparison.curve(policy), index, f"{policy} ({len(traces)})")
     axes.set(title="Best score so far, with 95% intervals", xlabel="step", ylabel="mean best score")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(title="policy (runs)")
     return figure
 
@@ -52,10 +49,9 @@ def concept_growth(comparison: Comparison) -> Figure:
     figure, panels = _panels(2)
     for index, policy in enumerate(comparison.traces):
         for axes, counts in zip(panels, comparison.growth(policy), strict=True):
-            _band(axes, _steps(comparison), counts, index, policy)
+            _by_step(axes, counts, index, policy)
     for axes, title in zip(panels, ("Discovered so far", "In the new program"), strict=True):
         axes.set(title=title, xlabel="step", ylabel="concepts", ylim=(0, None))
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     panels[0].legend()
     return figure
 
@@ -133,8 +129,9 @@ def _panels(
     return figure, panels
 
 
-def _steps(comparison: Comparison) -> np.ndarray:
-    return np.arange(1, comparison.steps + 1)
+def _by_step(axes: Axes, values: Estimate, colour: int, label: str) -> None:
+    _band(axes, np.arange(1, len(values.mean) + 1), values, colour, label)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
 def _band(axes: Axes, x: np.ndarray, values: Estimate, colour: int, label: str) -> None:

@@ -3,36 +3,33 @@
 import gzip
 import json
 from base64 import b64encode
+from collections.abc import Callable
 from heapq import nlargest
 from typing import Any
 
 from evogrove.engine.runs.run import SEED
 from evogrove.report.charts.figures import Chart
-from evogrove.report.headline import duration, score_format
+from evogrove.report.headline import duration
 from evogrove.report.journal import Journal, JournalStep
 
 MOST_BYTES = 6_500_000  # compressed; base64 adds a third
 _LEAST_SOURCE_BYTES = 1_000_000
 _LEADERS = 100
+_STEP_FIELDS = ("number", "index", "parent", "island", "status", "summary")
 
 
 def pack(
-    journal: Journal, milestones: list[JournalStep], charts: dict[str, Chart]
+    journal: Journal, show: Callable[[float], str], charts: dict[str, Chart]
 ) -> tuple[str, int]:
     """Return the data as gzipped JSON in base64, and how many submissions' code did not fit."""
-    show = score_format(journal.run.record)
+    milestones = journal.milestones()
     data = {
         "best": milestones[-1].number if milestones else SEED,
         "charts": {name: vars(chart) for name, chart in charts.items()},
         "steps": [
             {
-                "number": step.number,
-                "index": step.index,
-                "parent": step.parent,
-                "island": step.island,
-                "status": step.status,
+                **{name: getattr(step, name) for name in _STEP_FIELDS},
                 "score": "" if step.score is None else show(step.score),
-                "summary": step.summary,
                 "seconds": duration(step.seconds),
             }
             for step in journal.steps

@@ -15,14 +15,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.graph.island_state import IslandState
-from evogrove.engine.runs.forest_search import ForestSearch
-from evogrove.engine.runs.program_search import ProgramSearch
 from evogrove.engine.runs.run import Run
 from evogrove.engine.sandbox import Sandbox
 from evogrove.report.charts.figures import score_view
 from evogrove.report.charts.model import formula, ranked_features
 from evogrove.report.drawing import draw_best
 from evogrove.report.journal import shorten
+from evogrove.report.kinds import view_of
 from evogrove.report.outline import Branch, Outline, outline
 from evogrove.report.palette import PALETTES, matplotlib_style
 
@@ -34,8 +33,7 @@ _STYLED = threading.Lock()  # matplotlib's style is global
 
 async def progress_picture(run: Run) -> bytes:
     scores = await run.store.scores(run.id)
-    known = run.search.task.best_known if isinstance(run.search, ProgramSearch) else None
-    return await _png(partial(_progress, run, scores, known), 4.2)
+    return await _png(partial(_progress, run, scores), 4.2)
 
 
 async def concepts_picture(run: Run) -> bytes:
@@ -46,10 +44,9 @@ async def concepts_picture(run: Run) -> bytes:
 
 
 async def best_picture(run: Run, sandbox: Sandbox) -> bytes:
-    if not isinstance(run.search, ForestSearch):
+    if (state := await view_of(run).best_graph()) is None:
         [png] = await draw_best(run, sandbox, ["light"])
         return png
-    state = await run.search.best_state()
     rows = min(len(state.diagnostics.features), _FEATURES)
     return await _png(partial(_outputs, state), 1.2 + 0.4 * rows)
 
@@ -68,10 +65,8 @@ async def _png(paint: Callable[[Axes], None], height: float) -> bytes:
     return await anyio.to_thread.run_sync(render)
 
 
-def _progress(
-    run: Run, history: list[tuple[float | None, bool]], known: float | None, axes: Axes
-) -> None:
-    setup = run.record.setup
+def _progress(run: Run, history: list[tuple[float | None, bool]], axes: Axes) -> None:
+    setup, known = run.record.setup, run.search.best_known
     scores = np.array([score for score, _ in history], float)
     bests = np.fmax.accumulate(np.where([kept for _, kept in history], scores, np.nan))
     if setup.minimise:

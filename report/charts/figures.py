@@ -121,9 +121,10 @@ def binned(
     return middles, groups, "each step" if count == len(steps) else stretch
 
 
-def progress(journal: Journal, best_known: float | None = None) -> Chart:
+def progress(journal: Journal) -> Chart:
     """Chart every score and the best so far (CCTS Figure 4 for one run, EvoForest Figure 2a)."""
     setup, end = journal.run.record.setup, len(journal.steps) - 1
+    best_known = journal.run.search.best_known
     scored = [step for step in journal.steps if step.score is not None]
     records = journal.milestones()
     at, bests = [step.index for step in records], [step.score for step in records]

@@ -1,7 +1,7 @@
 """These charts show the course of a forest run (EvoForest Figures 2 to 4)."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -83,16 +83,11 @@ def _score_against_complexity(journal: Journal) -> Chart:
     )
 
 
-def _total(group: Sequence[JournalStep], measure: Callable[[Shape], int]) -> int:
-    return sum(measure(shape) for _, shape in _shaped(group))
-
-
 def _changes(steps: Sequence[JournalStep]) -> Chart:
     middles, groups, each = binned(steps)
-    traces = [
-        bars("added", middles, [_total(g, lambda shape: shape.added) for g in groups], "accent"),
-        bars("removed", middles, [-_total(g, lambda shape: shape.removed) for g in groups], "red"),
-    ]
+    added = [sum(shape.added for _, shape in _shaped(group)) for group in groups]
+    removed = [-sum(shape.removed for _, shape in _shaped(group)) for group in groups]
+    traces = [bars("added", middles, added, "accent"), bars("removed", middles, removed, "red")]
     layout = axes("step", "alternatives", whole=True) | {"barmode": "relative"}
     return Chart("Additions and removals", f"What {each} changed, with pruning.", traces, layout)
 
@@ -116,7 +111,7 @@ def _acceptance(steps: Sequence[JournalStep]) -> Chart:
 
 def _configurations(steps: Sequence[JournalStep]) -> Chart:
     middles, groups, each = binned(steps)
-    means = [_total(g, lambda shape: shape.configurations) / len(g) for g in groups]
+    means = [sum(shape.configurations for _, shape in _shaped(g)) / len(g) for g in groups]
     traces = [bars("configurations", middles, means, "violet")]
     layout = axes("step", "configurations a step")
     return Chart("Configurations", f"How many were evaluated, for {each}.", traces, layout)
