@@ -25,11 +25,9 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return (
-            getattr(import_module(f"evogrove.cli.commands.{name}"), name)
-            if name in COMMANDS
-            else None
-        )
+        if name not in COMMANDS:
+            return None
+        return getattr(import_module(f"evogrove.cli.commands.{name}"), name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -2,13 +2,14 @@
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
+from evogrove.cli.arguments import first_given
 from evogrove.cli.display import printable, short_score, showing
 from evogrove.cli.loop_options import Choices
 from evogrove.client.errors import LoopError
@@ -16,6 +17,7 @@ from evogrove.client.session import Answer, Session, connect, connect_http
 from evogrove.client.unattended.plan import LoopPlan, PlanFile
 from evogrove.client.unattended.progress import Progress
 from evogrove.client.unattended.supervisor import search
+from evogrove.engine.runs.details import ForestResult
 from evogrove.engine.text.wording import counted
 from evogrove.server import results
 
@@ -29,6 +31,26 @@ _NO_MODEL = (
     "or google:NAME with its key in the environment, or --model openai:NAME --base-url URL for a "
     "local server."
 )
+
+
+class _KindOfRun(NamedTuple):
+    needs_model: bool
+    describe: Callable[[results.Finished, str], list[str]]  # takes words for the score's change
+
+
+def _describe_forest(finished: results.Finished, change: str) -> list[str]:
+    result = ForestResult.of(finished)
+    lines = [result.headline, f"The search's own cross-validation went {change}.", *result.notes]
+    if features := result.top_features[:_FEATURES]:
+        lines += ["", "The features that matter most:"]
+        lines += [f"  {row.importance:4.0%}  {row.source[:150]}" for row in features]
+    return lines
+
+
+_KINDS = {
+    "program": _KindOfRun(True, lambda finished, change: [f"The best score went {change}."]),
+    "forest": _KindOfRun(False, _describe_forest),
+}
 
 
 def say(text: str) -> None:
@@ -52,15 +74,14 @@ def open_session(
 async def check_needs_no_model(session: Session, task: str) -> None:
     """Refuse a program task that the server lists, before it leaves an empty run behind."""
     tasks = (await session.list_tasks()).facts.tasks
-    if any(each.name == task and each.kind == "program" for each in tasks):
+    if any(each.name == task and _KINDS[each.kind].needs_model for each in tasks):
         raise LoopError(_NO_MODEL)
 
 
 def _command(name: str, run_id: str, choices: Choices) -> str:
     """Return the command line that applies the subcommand `name` to the same run."""
     words = ["evogrove", name, run_id]
-    source = click.get_current_context().get_parameter_source("workspace")
-    if source is click.ParameterSource.COMMANDLINE:
+    if first_given("workspace"):
         words += ["--workspace", str(choices.workspace)]
     if name == "resume":
         words += ["--server", choices.server] if choices.server else []
@@ -79,7 +100,7 @@ async def carry_out(
     """Search, finish the run, print its result, and return the exit status."""
     run_id = brief.facts.run_id
     resume = _command("resume", run_id, choices)
-    if brief.facts.kind != "forest" and not team:
+    if _KINDS[brief.facts.kind].needs_model and not team:
         raise LoopError(_NO_MODEL)
     say(f"Run {run_id}")
     for line in brief.text.splitlines():
@@ -120,17 +141,10 @@ def _facts(finished: results.Finished, progress: Progress) -> dict[str, object]:
 
 
 def _lines(finished: results.Finished, progress: Progress, choices: Choices) -> list[str]:
-    detail, brief = finished.detail, progress.brief
+    brief = progress.brief
     steps = counted(finished.steps + progress.unsubmitted, "step")
-    path = f"from {short_score(brief.score)} to {short_score(finished.best_score)} in {steps}"
-    if brief.kind == "forest":
-        lines = [detail["headline"], f"The search's own cross-validation went {path}."]
-    else:
-        lines = [f"The best score went {path}."]
-    lines += detail.get("notes", [])
-    if features := detail.get("top_features", [])[:_FEATURES]:
-        lines += ["", "The features that matter most:"]
-        lines += [f"  {row['importance']:4.0%}  {row['source'][:150]}" for row in features]
+    change = f"from {short_score(brief.score)} to {short_score(finished.best_score)} in {steps}"
+    lines = _KINDS[brief.kind].describe(finished, change)
     lines += ["", "Files:", *(f"  {file}" for file in finished.files)]
     if not choices.server:
         lines += ["", f"To see the report: {_command('report', finished.run_id, choices)}"]

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import anyio
 import click
 
 from evogrove.cli.arguments import unconfined_option, workspace_option
@@ -30,8 +31,6 @@ def check(
     TASK is a task's name or folder. PROGRAM is a file, by default the task's initial program.
     The exit status is 1 if it gets no score.
     """
-    import anyio
-
     from evogrove.engine.programs.evaluator import Evaluation, ProgramEvaluator
     from evogrove.engine.programs.task.definition import ProgramTask
     from evogrove.engine.programs.task.files import read_text

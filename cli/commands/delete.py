@@ -1,6 +1,7 @@
 import sys
 from pathlib import Path
 
+import anyio
 import click
 
 from evogrove.cli.arguments import workspace_option
@@ -14,8 +15,6 @@ from evogrove.engine.text.wording import counted
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def delete(runs: tuple[str, ...], workspace: Path, yes: bool) -> None:
     """Delete runs for good, with their result files."""
-    import anyio
-
     from evogrove.client.unattended.plan import PlanFile
     from evogrove.engine.runs.kinds import find_record
     from evogrove.engine.store import RunRecord, open_store

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import anyio
 import click
 
 from evogrove.cli.arguments import workspace_option
@@ -30,8 +31,6 @@ class Finding(NamedTuple):
 def _confinement(workspace: Path) -> Finding:
     if sys.platform == "win32":
         return Finding("FAULT", "Windows has none.", USE_WSL)
-    import anyio
-
     from evogrove.engine.sandbox import Sandbox
 
     async def check() -> None:
@@ -68,8 +67,6 @@ def _device() -> Finding:
 
 
 def _workspace(workspace: Path) -> Finding:
-    import anyio
-
     from evogrove.engine.store import open_store
     from evogrove.engine.store.queries import DATABASE_NAME
 
@@ -80,9 +77,8 @@ def _workspace(workspace: Path) -> Finding:
     nearest = next(path for path in (workspace, *workspace.parents) if os.access(path, os.F_OK))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         remedy = "Choose another with --workspace or EVOGROVE_WORKSPACE."
-        return Finding(
-            "FAULT", f"{workspace}: {nearest} is not a folder that you can write.", remedy
-        )
+        text = f"{workspace}: {nearest} is not a folder that you can write."
+        return Finding("FAULT", text, remedy)
     try:
         runs = anyio.run(count) if (workspace / DATABASE_NAME).exists() else 0
     except UserError as error:

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import anyio
 import click
 
 from evogrove.cli.arguments import unconfined_option, workspace_option
@@ -13,14 +14,15 @@ from evogrove.engine.errors import UserError
 async def _refit(workspace: Path, run_id: str, data: Path, options: str, unconfined: bool) -> str:
     """Start a run on `data` from the graph of `run_id`, finish it at once, and return its id."""
     from evogrove.client.session import connect
+    from evogrove.engine.runs.details import ForestResult
     from evogrove.engine.text.options import read_options
 
     given = json.dumps(read_options(options) | {"start_from": run_id}, default=str)
     # The whole folder is allowed, since the labels of a structural-break file lie beside it.
     async with connect(workspace, allow=[data.parent], unconfined=unconfined) as session:
         started = await session.start_run(data, options=given)
-        detail = (await session.finish_run(started.facts.run_id)).facts.detail
-    for line in (f"Refitted as run {started.facts.run_id}.", detail["headline"], *detail["notes"]):
+        result = ForestResult.of((await session.finish_run(started.facts.run_id)).facts)
+    for line in (f"Refitted as run {started.facts.run_id}.", result.headline, *result.notes):
         click.echo(line, err=True)
     return started.facts.run_id
 
@@ -28,9 +30,7 @@ async def _refit(workspace: Path, run_id: str, data: Path, options: str, unconfi
 async def _result_folder(workspace: Path, run_id: str, scratch: Path, unconfined: bool) -> Path:
     """Return the folder of a run's result. An open run's best is first written to `scratch`."""
     from evogrove.engine.machines import this_machine
-    from evogrove.engine.runs.forest_search import ForestSearch
     from evogrove.engine.runs.kinds import open_run
-    from evogrove.engine.runs.program_search import ProgramSearch
     from evogrove.engine.sandbox import Sandbox
     from evogrove.engine.store import open_store
 
@@ -39,15 +39,11 @@ async def _result_folder(workspace: Path, run_id: str, scratch: Path, unconfined
         await run.check_started()
         if run.finished:
             return run.folder / "result"
-        note = f"Run {run.id} stays open. This is its best after {run.steps} steps"
-        if isinstance(run.search, ProgramSearch):
-            await run.search.write_best(scratch)
-        elif isinstance(run.search, ForestSearch):
-            note += ", fitted without the holdout, which only finishing the run scores"
-            sandbox = Sandbox(unconfined=unconfined, hidden=[store.folder])
-            async with sandbox, this_machine(sandbox) as machines:
-                await run.search.write_best(machines, scratch)
-        click.echo(f"{note}.", err=True)
+        sandbox = Sandbox(unconfined=unconfined, hidden=[store.folder])
+        async with sandbox, this_machine(sandbox) as machines:
+            await run.search.write_interim(machines, scratch)
+        best = f"its best after {run.steps} steps{run.search.interim_caveat}"
+        click.echo(f"Run {run.id} stays open. This is {best}.", err=True)
         return scratch
 
 
@@ -96,8 +92,6 @@ def export(
 
     An open run gives its best so far. It stays open, and its holdout stays sealed.
     """
-    import anyio
-
     if options and not refit:
         raise click.UsageError("--options goes with --refit.")
     if not workspace.exists():

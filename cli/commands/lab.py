@@ -1,11 +1,12 @@
 import json
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import anyio
 import click
 
 from evogrove.cli.arguments import first_given, workspace_option
@@ -134,8 +135,6 @@ def _simulate(
     jobs: int | None,
     sweep: bool,
 ) -> tuple["Comparison", dict[str, "Agreement"]]:
-    from dataclasses import replace
-
     from rich.console import Console
     from rich.progress import Progress
 
@@ -151,8 +150,7 @@ def _simulate(
     if sweep and out is None:
         raise UserError("--sweep makes a plot. Name a folder for it with --out.")
     if out:
-        with _writing(out):
-            out.mkdir(parents=True, exist_ok=True)
+        _save(out, {})  # fails now, not after the simulation, if the folder cannot be made
     needs_truths = bool(out) or not as_json
     each = seeds * (1 + sweep * len(BRANCHINGS) * len(SHARES)) + bool(out) * HEAT_MAP_RUNS
     with Progress(
@@ -192,8 +190,6 @@ def _simulate(
 
 
 def _read(workspace: Path, run_ids: Sequence[str], out: Path | None) -> "Comparison":
-    import anyio
-
     from evogrove.engine.lab.recorded import compare_runs
 
     comparison = anyio.run(compare_runs, workspace, run_ids)
@@ -209,10 +205,11 @@ def _read(workspace: Path, run_ids: Sequence[str], out: Path | None) -> "Compari
     return comparison
 
 
-@contextmanager
-def _writing(out: Path) -> Iterator[None]:
+def _save(out: Path, figures: Mapping[str, "Figure"]) -> None:
     try:
-        yield
+        out.mkdir(parents=True, exist_ok=True)
+        for name, figure in figures.items():
+            figure.savefig(out / f"{name}.png")
     except OSError as error:
         raise UserError(f"Cannot write plots to {out}: {error}. Give another --out.") from error
 
@@ -226,10 +223,7 @@ def _plot(out: Path, comparison: "Comparison", others: Mapping[str, "Figure"]) -
         "concept-growth": plots.concept_growth(comparison),
         **others,
     }
-    with _writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-        for name, figure in figures.items():
-            figure.savefig(out / f"{name}.png")
+    _save(out, figures)
     click.echo(f"Wrote {len(figures)} plots to {out}.", err=True)
 
 

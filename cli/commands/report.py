@@ -1,6 +1,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+import anyio
 import click
 
 from evogrove.cli.arguments import unconfined_option, workspace_option
@@ -29,8 +30,6 @@ def report(
         raise click.UsageError("--live serves the report and writes no file. Leave --out out.")
     if port and not live:
         raise click.UsageError("--port is for --live.")
-
-    import anyio
 
     from evogrove.engine.runs.kinds import open_run
     from evogrove.engine.sandbox import Sandbox

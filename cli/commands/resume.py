@@ -1,5 +1,6 @@
 from typing import Any
 
+import anyio
 import click
 
 from evogrove.cli.loop_options import Choices, loop_options
@@ -14,8 +15,6 @@ from evogrove.client.unattended.plan import LoopPlan, PlanFile
 @loop_options
 def resume(run_id: str, **rest: Any) -> None:
     """Go on with a run. If it is finished, start a new one from its best."""
-    import anyio
-
     from evogrove.cli.searching import carry_out, open_session
     from evogrove.client.unattended.supervisor import assemble
 

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import anyio
 import click
 
 from evogrove.cli.loop_options import Choices, loop_options
@@ -24,8 +25,6 @@ def run(
     task: str, target: str, test: str, islands: int, seed: int, options: str, **rest: Any
 ) -> None:
     """Search with nobody watching. TASK is a data file, a task's name or a task folder."""
-    import anyio
-
     from evogrove.cli.searching import carry_out, check_needs_no_model, open_session
     from evogrove.client.unattended.supervisor import assemble
 

@@ -2,6 +2,7 @@ import json
 from datetime import datetime
 from pathlib import Path
 
+import anyio
 import click
 
 from evogrove.cli.arguments import workspace_option
@@ -13,8 +14,6 @@ from evogrove.cli.columns import aligned
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list instead of a table.")
 def runs(workspace: Path, as_json: bool) -> None:
     """List the runs in the workspace, newest first."""
-    import anyio
-
     from evogrove.engine.store import RunRecord, open_store
 
     async def read() -> list[RunRecord]:

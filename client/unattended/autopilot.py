@@ -4,6 +4,7 @@ import anyio
 
 from evogrove.client.session import Session
 from evogrove.client.unattended.progress import Progress
+from evogrove.engine.runs.details import JobOutcome
 
 # A job outlives its caller, and the next server would take up a long one unasked. So the work is
 # asked for in slices, each short enough to wait for after Ctrl-C.
@@ -25,7 +26,7 @@ async def search_alone(session: Session, progress: Progress) -> None:
         job = (await session.auto_search(progress.brief.run_id, steps, minutes)).facts
         progress.steps = job.steps
         progress.see(job.best_score)
-        if stopped := job.error or job.detail["stopped"]:
+        if stopped := job.error or JobOutcome.of(job).stopped:
             progress.halt(stopped)
 
 
@@ -36,5 +37,5 @@ async def fill_time(session: Session, progress: Progress, over: anyio.Event) -> 
             run = progress.brief
             job = (await session.auto_search(run.run_id, run.islands, SLICE_MINUTES)).facts
             progress.see(job.best_score)
-            if job.error or job.detail["stopped"]:
+            if job.error or JobOutcome.of(job).stopped:
                 return

@@ -86,18 +86,12 @@ class Experiment:
 
     def run(self, settings: SelectionSettings, teacher_seed: int | None = None) -> list[Simulation]:
         """Simulate each seed, with a teacher of its own unless `teacher_seed` names one for all."""
-        return list(
-            self._gather(
-                delayed(simulate)(
-                    teacher_for(self.world, seed if teacher_seed is None else teacher_seed),
-                    settings,
-                    self.steps,
-                    seed,
-                    self.islands,
-                )
-                for seed in self.seeds
-            )
-        )
+
+        def call(seed: int) -> object:
+            teacher = teacher_for(self.world, seed if teacher_seed is None else teacher_seed)
+            return delayed(simulate)(teacher, settings, self.steps, seed, self.islands)
+
+        return list(self._gather(map(call, self.seeds)))
 
     def truths(self, good_fraction: float) -> list[dict[str, Truth]]:
         """Return the true values of each concept, for the teacher of each seed."""

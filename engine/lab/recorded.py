@@ -7,9 +7,7 @@ from pathlib import Path
 from evogrove.engine.errors import UserError
 from evogrove.engine.lab.comparison import Comparison
 from evogrove.engine.lab.trace import Trace, trace_of
-from evogrove.engine.programs.task.folder_layout import scorer_in
 from evogrove.engine.runs.kinds import open_run
-from evogrove.engine.runs.program_search import ProgramSearch
 from evogrove.engine.runs.run import Run
 from evogrove.engine.store import Settled, Store, open_store
 
@@ -25,9 +23,8 @@ async def compare_runs(workspace: Path, names: Sequence[str]) -> Comparison:
         runs = [await open_run(store, run_id) for run_id in await _run_ids(store, names)]
         first = _score_basis(runs[0])
         for run in runs:
-            if differing := [
-                name for name, it in _score_basis(run).items() if first.get(name) != it
-            ]:
+            basis = _score_basis(run)
+            if differing := [name for name in basis if first.get(name) != basis[name]]:
                 raise UserError(
                     f"Runs {runs[0].id} and {run.id} differ in their {differing[0]}, so their "
                     "scores do not compare. Give the ids of runs that are scored alike."
@@ -49,12 +46,8 @@ async def _run_ids(store: Store, names: Sequence[str]) -> list[str]:
 def _score_basis(run: Run) -> dict[str, object]:
     """Return everything that must be equal for the scores of two runs to be comparable."""
     setup = run.record.setup
-    facts: dict[str, object] = {"task": run.record.task, "metric": (setup.metric, setup.minimise)}
-    if isinstance(run.search, ProgramSearch):
-        task = run.search.task
-        scorer = (task.folder / scorer_in(task.folder)).read_bytes()
-        return facts | {"parameters": task.parameters, "scorer": scorer}
-    return facts | {"data": setup.holdout}
+    facts = {"task": run.record.task, "metric": (setup.metric, setup.minimise)}
+    return facts | run.search.scoring_terms()
 
 
 def _labels(runs: Sequence[Run]) -> list[str]:
@@ -71,7 +64,7 @@ def _labels(runs: Sequence[Run]) -> list[str]:
 
 async def _trace(run: Run, label: str) -> Trace:
     trace = trace_of(run.guide, label)
-    if run.record.kind == "program":
+    if run.search.guide_has_scores:
         return trace
     # A forest's guide knows gains alone, so the scores come from the log.
     steps = [
