@@ -1,4 +1,4 @@
-"""scikit-learn estimators."""
+"""These scikit-learn estimators offer the EvoForest search and Multi-Space Random Features."""
 
 from evogrove.estimators.forest import (
     EvoForestClassifier,

@@ -1,4 +1,4 @@
-"""scikit-learn estimators that grow a graph of features as they fit."""
+"""These scikit-learn estimators grow a graph of features as they fit."""
 
 import math
 import warnings
@@ -26,32 +26,32 @@ from evogrove.tasks.data.loading import dataset_from_memory
 
 
 class _EvoForest(BaseEstimator):
-    """The parameters and attributes that the three estimators share.
+    """The three estimators share these parameters and attributes.
 
     Parameters
     ----------
     steps : int or None
-        Mutations to try. 0 fits the starting graph with no search; None leaves it to `minutes`.
+        The number of mutations to try. With 0 there is no search; with None, `minutes` ends it.
     minutes : float or None
         The search stops after this long. A fit that it cuts short is not repeatable.
     metric : str or None
-        What the search improves. By default roc_auc for two classes, accuracy for more, else r2.
+        The metric to improve. It defaults to roc_auc for two classes, accuracy for more, else r2.
     graph : str or None
         The YAML of a graph to start from, such as `graph_` or a run's graph.yaml. Its lambdas run
         in this process.
     device : str
-        `auto`, `cpu`, `cuda` or `cuda:N`, for fitting. Prediction runs on the CPU.
+        The device for fitting: `auto`, `cpu`, `cuda` or `cuda:N`. Prediction runs on the CPU.
     random_state : int, RandomState or None
-        Seeds the folds and the proposals.
+        The seed of the folds and the proposals.
 
     Attributes
     ----------
     graph_ : str
         The graph that was found, as YAML.
     search_score_ : float
-        The search's own cross-validated `metric_`, which flatters. NaN if there were no folds.
+        The search's own cross-validated `metric_`, which is optimistic. It is NaN with no folds.
     n_steps_ : int
-        The mutations that were tried.
+        The number of mutations that were tried.
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class _EvoForest(BaseEstimator):
         return math.inf if steps is None else steps, minutes or math.inf
 
     def _search(self, X: Any, y: np.ndarray, groups: Any, classify: bool) -> list[torch.Tensor]:
-        """Fit, and give each output's features of the training rows."""
+        """Search and fit, and return each output's features for the training rows."""
         limits, seed = self._limits(), self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
@@ -127,13 +127,13 @@ class _EvoForest(BaseEstimator):
             warnings.warn(note, stacklevel=3)
         return features
 
-    def _ready(self, X: Any) -> tuple[Model, Any]:
+    def _model_and_rows(self, X: Any) -> tuple[Model, Any]:
         check_is_fitted(self)
         rows = new_rows(self, X, self._schema)
         return live_model(self._fitted, self._schema.model_dump()), rows
 
 
-def _target(y: Any, numeric: bool) -> np.ndarray:
+def _checked_target(y: Any, numeric: bool) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = check_array(y, ensure_2d=False, dtype=np.float64 if numeric else None, input_name="y")
@@ -141,76 +141,78 @@ def _target(y: Any, numeric: bool) -> np.ndarray:
 
 
 class EvoForestClassifier(ClassifierMixin, _EvoForest):
-    """Evolves features for a calibrated ridge classifier.
+    """This classifier evolves features for a calibrated ridge readout.
 
     X is a table (a frame or a 2-D array; text, dates and missing values are welcome) or series (a
     (rows, channels, length) array, or a list of arrays).
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Rows that share a value of `groups` stay on one side of the search's folds."""
-        y = _target(y, numeric=False)
+        """Search and fit. Rows that share a value of `groups` stay on one side of every fold."""
+        y = _checked_target(y, numeric=False)
         check_classification_targets(y)
         self._search(X, y, groups, classify=True)
         self.classes_ = np.unique(y)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """(rows,) labels. Under f1 and balanced_accuracy they lean towards the rarer classes."""
-        model, rows = self._ready(X)
+        """Return each row's label. Under f1 and balanced_accuracy, rare classes are favoured."""
+        model, rows = self._model_and_rows(X)
         model.classes = self.classes_
         return model.predict(rows)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """(rows, classes): calibrated probabilities, in the order of `classes_`."""
-        model, rows = self._ready(X)
+        """Return calibrated probabilities (rows, classes), in the order of `classes_`."""
+        model, rows = self._model_and_rows(X)
         return model.predict_proba(rows)
 
 
 class EvoForestRegressor(RegressorMixin, _EvoForest):
-    """Evolves features for a ridge regression. X is as for `EvoForestClassifier`."""
+    """This regressor evolves features for ridge regression. X is as for `EvoForestClassifier`."""
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Rows that share a value of `groups` stay on one side of the search's folds."""
-        self._search(X, _target(y, numeric=True), groups, classify=False)
+        """Search and fit. Rows that share a value of `groups` stay on one side of every fold."""
+        self._search(X, _checked_target(y, numeric=True), groups, classify=False)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """(rows,) numbers, which stay near the range of the training target."""
-        model, rows = self._ready(X)
+        """Return a number for each row. It stays near the range of the training target."""
+        model, rows = self._model_and_rows(X)
         return model.predict(rows)
 
 
 class EvoForestTransformer(TransformerMixin, _EvoForest):
-    """Evolves features that predict y, and gives them to another estimator.
+    """This transformer evolves features that predict y, for use by another estimator.
 
-    y holds classes if `metric` is one for classes. With no metric, it does if it is text, or takes
-    two values, or up to 30 whole numbers that mostly repeat.
+    y is read as classes if `metric` is a classification metric. With no metric, it is read so if it
+    is text, takes two values, or takes up to 30 whole numbers that mostly repeat.
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Rows that share a value of `groups` stay on one side of the search's folds."""
+        """Search and fit. Rows that share a value of `groups` stay on one side of every fold."""
         self._fit(X, y, groups)
         return self
 
     def fit_transform(self, X: Any, y: Any, groups: Any = None) -> np.ndarray:
-        """As in `TargetEncoder`, features that learn from y are out of fold here, so they differ
-        from `fit(X, y).transform(X)`."""
+        """Fit, and return the features of the training rows.
+
+        As in `TargetEncoder`, those that learn from y are out of fold, unlike in `transform`.
+        """
         return torch.cat(self._fit(X, y, groups), 1).double().numpy(force=True)
 
     def transform(self, X: Any) -> np.ndarray:
-        """(rows, features), finite and centred. Each output's variances add up to 1."""
-        model, rows = self._ready(X)
+        """Return finite, centred features (rows, features). Each output's variances sum to 1."""
+        model, rows = self._model_and_rows(X)
         return model.transform(rows)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The ids that `graph_` shows, numbered where an output has several columns."""
+        """Return the ids that `graph_` shows, numbered where an output has several columns."""
         check_is_fitted(self)
         check_feature_names(self, input_features)
         return self._names.copy()
 
     def _fit(self, X: Any, y: Any, groups: Any) -> list[torch.Tensor]:
-        y = _target(y, numeric=False)
+        y = _checked_target(y, numeric=False)
         features = self._search(X, y, groups, self._holds_classes(y))
         names = [
             output.id if part.shape[1] == 1 else f"{output.id}_{column}"

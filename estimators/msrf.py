@@ -1,4 +1,4 @@
-"""Multi-Space Random Features as a scikit-learn transformer."""
+"""This module offers Multi-Space Random Features as a scikit-learn transformer."""
 
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from evogrove.engine.forest.runtime.signals import as_series
 
 
 class MSRFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Random features of series in four spaces (EvoForest App. I), the same as `fit.msrf` gives.
+    """This transformer gives the random features of `fit.msrf`, in four spaces (EvoForest App. I).
 
     `X` is (rows, steps) or (rows, channels, steps), with equal lengths and no gaps. The features
     differ in scale, so standardise them before a linear model.
@@ -30,7 +30,7 @@ class MSRFTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Notes the series' shape. Nothing is learned from their values."""
+        """Record the series' shape. Nothing is learned from their values."""
         X = validate_data(self, X, allow_nd=True, dtype=np.float32)
         self.shape_ = X.shape[1:]
         given = self.random_state

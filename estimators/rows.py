@@ -1,4 +1,4 @@
-"""Checks X as scikit-learn does, while frames keep their types and series their lengths."""
+"""X is checked as in scikit-learn, but frames keep their types and series their lengths."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from evogrove.engine.forest.dataset.schema import Schema
 
 
 def training_rows(estimator: BaseEstimator, X: Any) -> Any:
-    """X in a form that the readers take. Sets `n_features_in_` and `feature_names_in_`."""
+    """Return X as the readers take it, and set `n_features_in_` and `feature_names_in_`."""
     rows = _checked(estimator, X)
     # As for a 3-D array, the features of series are their channels.
     counted = np.atleast_2d(rows[0]).T if isinstance(rows, list) else rows
@@ -20,7 +20,7 @@ def training_rows(estimator: BaseEstimator, X: Any) -> Any:
 
 
 def new_rows(estimator: BaseEstimator, X: Any, schema: Schema) -> Any:
-    """X in a form that `encode` takes, once it is known to be like the training rows."""
+    """Check that X is like the training rows, and return it in a form that `encode` takes."""
     rows = _checked(estimator, X)
     if not layout_of(schema).has_columns:
         return rows
@@ -31,7 +31,7 @@ def new_rows(estimator: BaseEstimator, X: Any, schema: Schema) -> Any:
 
 
 def check_feature_names(estimator: BaseEstimator, names: Any) -> None:
-    """The `input_features` of `get_feature_names_out` must be those of the fit."""
+    """Check that the `input_features` given to `get_feature_names_out` are those of the fit."""
     if names is None:
         return
     if not np.array_equal(names, getattr(estimator, "feature_names_in_", names)):

@@ -1,4 +1,7 @@
-"""The end of a run: the final fit, the holdout's score, and the files that the user gets."""
+"""This package ends a run, and writes the files that the user gets.
+
+`final_fit` scores the holdout and fits the model, and `model_files` and `result` write it out.
+"""
 
 from evogrove.engine.forest.export.model_files import FittedGraph
 

@@ -1,4 +1,4 @@
-"""Scores the holdout, once, and fits the model that is exported."""
+"""The final fit scores the holdout, once, and trains the model that is exported."""
 
 from dataclasses import dataclass, replace
 
@@ -21,7 +21,7 @@ from evogrove.engine.forest.settings import MINIMISED_METRICS, NUMBER_METRICS
 from evogrove.engine.forest.step.candidate_graph import refined_copies
 from evogrove.engine.forest.step.refinement import WARM_ITERATIONS
 
-_DRAWS = 1000
+_MAX_RESAMPLES = 1000
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class _Fit:
 def conclude(
     executor: Executor, about: DataSummary, state: IslandState
 ) -> tuple[HoldoutScore, FittedGraph]:
-    """`executor` holds the search's rows, and then the holdout's unless that stays sealed."""
+    """Score and fit. `executor` holds the search's rows, then the holdout's unless it is sealed."""
     samples, notes = executor.samples, list[str]()
     rows = np.arange(len(samples.y))
     if len(rows) == about.rows:
@@ -53,7 +53,7 @@ def conclude(
 def fit_all(
     executor: Executor, about: DataSummary, state: IslandState
 ) -> tuple[FittedGraph, list[Block], list[str]]:
-    """The model of every row that `executor` holds, the blocks that its readout saw, and notes."""
+    """Fit on every row of `executor`, and return the model, its readout's blocks and any notes."""
     rows, notes = np.arange(len(executor.samples.y)), list[str]()
     split = executor.samples.split("all", 0, rows, rows[:2])
     fit = _fit(executor, about, _one_copy(state, executor), split, notes)
@@ -62,10 +62,8 @@ def fit_all(
 
 def _one_copy(state: IslandState, executor: Executor) -> IslandState:
     # The last fold's copy has seen the most rows in time order, and as many as any otherwise.
-    device = executor.samples.device
-    return replace(
-        state, trained={n: freeze(thaw(t, device)[-1:]) for n, t in state.trained.items()}
-    )
+    last = {n: freeze(thaw(t, executor.samples.device)[-1:]) for n, t in state.trained.items()}
+    return replace(state, trained=last)
 
 
 def _fit(
@@ -77,8 +75,8 @@ def _fit(
         planner = Planner(state.graph, state.trained, executor.samples.device)
         return planner.plan(configurations.resolve(state.graph, state.population[0]))
 
-    def working(state: IslandState) -> IslandState:
-        """Rows that the search never met can break a lambda. That must not cost the whole run."""
+    def drop_broken(state: IslandState) -> IslandState:
+        """Drop the lambdas that break on rows the search never saw, so that the run is not lost."""
         plan = plan_of(state)
         validation.results([plan], split)
         broken = [term.alternative.id for term in plan.roots if executor.broken(term)]
@@ -89,13 +87,11 @@ def _fit(
             notes.append(f"{', '.join(broken)} failed on the new rows and is left out: it {cause}.")
         return replace(state, graph=state.graph.without(broken))
 
-    state = working(state)
+    state = drop_broken(state)
     plan = plan_of(state)
     if names := {name for term in plan.outputs for name in term.trainable}:
-        refined = refined_copies(
-            validation, plan, names, state.trained, WARM_ITERATIONS, lambda note: None
-        )
-        state = working(replace(state, trained=state.trained | refined))
+        refined = refined_copies(validation, plan, names, state.trained, WARM_ITERATIONS, [])
+        state = drop_broken(replace(state, trained=state.trained | refined))
         plan = plan_of(state)
     (result,) = validation.results([plan], split)
     assert result is not None
@@ -103,17 +99,17 @@ def _fit(
 
 
 def _holdout_score(fit: _Fit, split: Split) -> HoldoutScore:
-    """With a 95% interval from a bootstrap over the holdout's units."""
+    """Return the holdout's score, with a 95% interval from a bootstrap over its units."""
     samples, metric = fit.validation.samples, fit.validation.metric
     y, unit = samples.y[split.test], samples.unit[split.test]
     score = float(fit.result.figures[0])
     if not np.isfinite(score):
         return HoldoutScore(None, None, None)
-    draws = min(_DRAWS, max(200, 20_000_000 // fit.result.predicted.numel()))
+    draws = min(_MAX_RESAMPLES, max(200, 20_000_000 // fit.result.predicted.numel()))
     scores = metrics.resampled(metric, fit.result.predicted, y, unit, draws)
     low, high = np.quantile(scores.tolist(), [0.025, 0.975]).tolist()
     if score >= 1 and metric not in (*NUMBER_METRICS, *MINIMISED_METRICS):
-        # A bootstrap cannot draw an error that it has not seen: the rule of three stands in.
+        # A bootstrap cannot draw an error that it has not seen, so use the rule of three.
         low = max(0.0, 1 - 3 / len(unit.unique()))
     return HoldoutScore(score, min(low, score), max(high, score))
 
@@ -121,12 +117,11 @@ def _holdout_score(fit: _Fit, split: Split) -> HoldoutScore:
 def _fitted_graph(fit: _Fit, split: Split) -> FittedGraph:
     executor, samples, fitted = fit.validation.executor, fit.validation.samples, fit.result.fitted
     terms = in_order(fit.plan.outputs)
+    y, metric = samples.y[split.train], fit.validation.metric
     states: dict[str, Learned] = {
         "globals": {name: copies[0] for term in terms for name, copies in term.globals.items()},
         "readout": {"coefficients": fitted.coefficients, "intercept": fitted.intercept},
-        "link": learn_link(
-            fitted.left_out, samples.y[split.train], samples.classes, fit.validation.metric
-        ),
+        "link": learn_link(fitted.left_out, y, samples.classes, metric),
     }
     for term in terms:
         is_output = term in fit.plan.outputs

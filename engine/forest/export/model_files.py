@@ -1,4 +1,4 @@
-"""Writes a fitted configuration as one readable module and a weights file, with no pickle."""
+"""A fitted configuration is written as one readable module and a weights file, with no pickle."""
 
 import ast
 import json
@@ -20,13 +20,12 @@ _RUNTIME = _HERE.with_name("runtime")
 
 @dataclass(frozen=True)
 class FittedGraph:
-    """One configuration's alternatives, each after what it reads, and all that was learned."""
+    """This holds a configuration's alternatives, in dependency order, and all that was learned."""
 
     nodes: tuple[Alternative, ...]
     inline: tuple[Alternative, ...]
     outputs: tuple[Alternative, ...]
-    states: dict[str, dict[str, Any]]
-    """Arrays, grouped as `prediction.Model` reads them."""
+    states: dict[str, dict[str, Any]]  # The arrays are grouped as `prediction.Model` reads them.
 
 
 def write_model(fitted: FittedGraph, schema: Schema, headline: str, folder: Path) -> list[Path]:
@@ -41,7 +40,7 @@ def write_model(fitted: FittedGraph, schema: Schema, headline: str, folder: Path
     np.savez_compressed(folder / WEIGHTS, about=np.frombuffer(about.encode(), np.uint8), **arrays)
 
     imports, bodies = {"import math": set[str]()}, dict[str, str]()
-    _carry("prediction", imports, bodies)
+    _embed("prediction", imports, bodies)
     environment = Environment(
         loader=FileSystemLoader(_HERE), undefined=StrictUndefined, trim_blocks=True
     )
@@ -61,8 +60,8 @@ def write_model(fitted: FittedGraph, schema: Schema, headline: str, folder: Path
     return [folder / MODULE, folder / WEIGHTS]
 
 
-def _carry(module: str, imports: dict[str, set[str]], bodies: dict[str, str]) -> None:
-    """Add a module's text after that of the forest's modules that it imports names from."""
+def _embed(module: str, imports: dict[str, set[str]], bodies: dict[str, str]) -> None:
+    """Add a runtime module's text to `bodies`, after that of the runtime modules it imports."""
     text = (_RUNTIME / f"{module}.py").read_text(encoding="utf-8")
     statements = [n for n in ast.parse(text).body if isinstance(n, ast.Import | ast.ImportFrom)]
     for statement in statements:
@@ -74,5 +73,5 @@ def _carry(module: str, imports: dict[str, set[str]], bodies: dict[str, str]) ->
             names = imports.setdefault(f"from {statement.module} import", set())
             names.update(map(ast.unparse, statement.names))
         elif name not in bodies:
-            _carry(name, imports, bodies)
+            _embed(name, imports, bodies)
     bodies[module] = "\n".join(text.split("\n")[statements[-1].end_lineno :]).strip()

@@ -1,4 +1,4 @@
-"""Turns the readout's scores into predictions, using only the training rows."""
+"""Calibration turns the readout's scores into predictions. It uses only the training rows."""
 
 import torch
 from torch import Tensor
@@ -10,32 +10,32 @@ _NEWTON_STEPS = 12
 _MAX_ROWS = 20_000
 _MIN_SLOPE = 1e-3
 _PRIOR_POWER = {"balanced_accuracy": 1.0, "f1": 0.5}
-"""How far a metric's best decision leans away from the common classes."""
+"""These metrics favour rare classes, so a decision divides by this power of the class prior."""
 
 
 def learn_link(left_out: Tensor, y: Tensor, classes: int, metric: str) -> Learned:
-    """What `frozen.linked_prediction` needs, from leave-one-out scores (..., rows, T)."""
+    """Fit the state of `linked_prediction` to leave-one-out scores of shape (..., rows, T)."""
     if not classes:
-        reach = MARGIN * (y.max() - y.min())
+        margin = MARGIN * (y.max() - y.min())
         return {
             "mean": y.mean(),
             "spread": y.std(),
-            "low": y.min() - reach,
-            "high": y.max() + reach,
+            "low": y.min() - margin,
+            "high": y.max() + margin,
         }
-    member = (y[:, None] == torch.arange(classes, device=y.device)).double()
-    log_prior = ((member.sum(0) + 0.5) / (len(y) + 0.5 * classes)).log()
+    one_hot = (y[:, None] == torch.arange(classes, device=y.device)).double()
+    log_prior = ((one_hot.sum(0) + 0.5) / (len(y) + 0.5 * classes)).log()
     stride = 1 + len(y) // _MAX_ROWS
-    slope, bias = _platt(left_out[..., ::stride, :], member[::stride], log_prior)
+    slope, bias = _platt(left_out[..., ::stride, :], one_hot[::stride], log_prior)
     return {"slope": slope, "bias": bias, "lean": -_PRIOR_POWER.get(metric, 0.0) * log_prior}
 
 
-def _platt(left_out: Tensor, member: Tensor, log_prior: Tensor) -> tuple[Tensor, Tensor]:
-    """One slope, and a bias for each class, by Newton's method on the log loss."""
-    rows, classes = member.shape
+def _platt(left_out: Tensor, one_hot: Tensor, log_prior: Tensor) -> tuple[Tensor, Tensor]:
+    """Fit Platt calibration, with one slope and a bias for each class, by Newton's method."""
+    rows, classes = one_hot.shape
     # As in Platt's method, softened labels keep the slope finite where classes separate.
-    doubt = 1 / (member @ member.sum(0) + 2)[:, None]
-    wanted = member * (1 - doubt) + (1 - member) * doubt / (classes - 1)
+    smoothing = 1 / (one_hot @ one_hot.sum(0) + 2)[:, None]
+    soft_labels = one_hot * (1 - smoothing) + (1 - one_hot) * smoothing / (classes - 1)
     x = to_logits(left_out, log_prior.new_ones(()), log_prior.new_zeros(()))
     centre = x.mean(-2, keepdim=True)
     x = x - centre
@@ -48,7 +48,7 @@ def _platt(left_out: Tensor, member: Tensor, log_prior: Tensor) -> tuple[Tensor,
 
     for _ in range(_NEWTON_STEPS):
         p = log_probabilities(point).exp()
-        error = p - wanted
+        error = p - soft_labels
         gradient = torch.cat([(error * x).sum((-2, -1))[..., None], error.sum(-2)], -1)
         deviation = x - (p * x).sum(-1, keepdim=True)
         mixed = (p * deviation).sum(-2)
@@ -58,10 +58,10 @@ def _platt(left_out: Tensor, member: Tensor, log_prior: Tensor) -> tuple[Tensor,
         step = torch.linalg.solve_ex(hessian, gradient[..., None]).result[..., 0]
         # A full step can overshoot with rare classes, so take the best of three lengths.
         tried = point - lengths * step
-        likelihood = (wanted * log_probabilities(tried)).sum((-2, -1))
+        likelihood = (soft_labels * log_probabilities(tried)).sum((-2, -1))
         point = tried.take_along_dim(likelihood.argmax(0)[None, ..., None], 0)[0]
 
-    # With no signal, leave-one-out scores run against the truth. Never turn a ranking round.
+    # With no signal, leave-one-out scores oppose the truth. A negative slope would flip the ranks.
     useful = point[..., None, :1] > _MIN_SLOPE
     slope = point[..., None, :1].clamp(min=_MIN_SLOPE)
     return slope, torch.where(useful, point[..., None, 1:], log_prior) - slope * centre

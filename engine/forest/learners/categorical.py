@@ -1,4 +1,4 @@
-"""Learns the helpers for categories: one-hot marks, counts, group means and target encoding."""
+"""These learners handle categories: one-hot encoding, counts, group means and target encoding."""
 
 import torch
 from torch import Tensor
@@ -25,7 +25,7 @@ def count(training: TrainingRows, key: Tensor) -> Learned:
     }
 
 
-def _sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
+def _group_sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
     zeros = values.new_zeros(groups, values.shape[1], dtype=torch.float64)
     return zeros.index_add_(0, group, values.double())
 
@@ -33,8 +33,8 @@ def _sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
 def group_mean(training: TrainingRows, key: Tensor, x: Tensor) -> Learned:
     keys, group = key.unique(return_inverse=True)
     finite = x.isfinite()
-    sums = _sums(x.masked_fill(~finite, 0), group, len(keys))
-    counts = _sums(finite, group, len(keys))
+    sums = _group_sums(x.masked_fill(~finite, 0), group, len(keys))
+    counts = _group_sums(finite, group, len(keys))
     overall = sums.sum(0) / counts.sum(0)
     means = torch.where(counts > 0, sums / counts, overall)
     return {"keys": keys, "values": means.float(), "unseen": overall.float()}
@@ -47,7 +47,7 @@ def target_encode(training: TrainingRows, key: Tensor, smoothing: float) -> Lear
     prior = training.targets.mean(0)
     counted = torch.cat([training.targets - prior, torch.ones_like(training.targets[:, :1])], 1)
     cell = group * INNER_FOLDS + training.inner
-    cells = _sums(counted, cell, len(keys) * INNER_FOLDS)
+    cells = _group_sums(counted, cell, len(keys) * INNER_FOLDS)
     totals = cells.view(len(keys), INNER_FOLDS, -1).sum(1)
 
     def shrunk(sums: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Fits the Gaussian process behind `fit.kernel`, with a length scale for each column."""
+"""`fit.kernel` is a Gaussian process with a Matérn kernel and a length scale for each column."""
 
 import math
 
@@ -22,16 +22,16 @@ _TUNING_ROWS = 640
 _TUNING_STEPS = 25
 _MAX_ELEMENTS = 2**24
 _PRIOR_SPREAD = 1.0
-"""Of the logarithms of the length scales about their mean."""
-_LEAST_NOISE = 1e-6
+"""This is the prior standard deviation of the log length scales about their mean."""
+_MIN_NOISE = 1e-6
 
 
 def gaussian_process(
     training: TrainingRows, x: Tensor, smoothness: float, count: int, seed: int
 ) -> Learned:
-    """Exact up to `count` rows, and past that on `count` landmarks (the Nyström method).
+    """Fit exactly on up to `count` rows, and on more by the Nyström method with `count` landmarks.
 
-    A training row's `out_of_fold` value is from the fit to the other inner folds.
+    A training row's `out_of_fold` value is predicted from the other inner folds.
     """
     if smoothness not in (0.5, 1.5, 2.5, math.inf):
         raise ValueError(f"smoothness must be 0.5, 1.5, 2.5 or math.inf, not {smoothness!r}")
@@ -41,7 +41,7 @@ def gaussian_process(
     state = learn_scaling(x[used])
     z, start = scaled(x[used], state), targets.mean(0)
     y = targets[used] - start
-    relevance, noise = _tuned(z[:_TUNING_ROWS], y[:_TUNING_ROWS], smoothness)
+    relevance, noise = _tune_kernel(z[:_TUNING_ROWS], y[:_TUNING_ROWS], smoothness)
     z = z * relevance
     centres = z[:count].clone()
     cross = matern(centres, z, smoothness)
@@ -53,9 +53,9 @@ def gaussian_process(
     projected = whitened @ y
     left_out = torch.empty_like(y)
     for fold in range(INNER_FOLDS):
-        own = whitened[:, held := inner[used] == fold]
-        without = torch.linalg.solve_ex(eye - own @ own.T, projected - own @ y[held]).result
-        left_out[held] = start + own.T @ without
+        in_fold = whitened[:, held := inner[used] == fold]
+        solved = torch.linalg.solve_ex(eye - in_fold @ in_fold.T, projected - in_fold @ y[held])
+        left_out[held] = start + in_fold.T @ solved.result
     state |= {
         "scale": state["scale"] * relevance,
         "centres": centres,
@@ -63,9 +63,9 @@ def gaussian_process(
         "start": start,
     }
     if classes:
-        kinds = max(2, targets.shape[1])
-        labels = targets[used].argmax(1) if kinds > 2 else (targets[used, 0] > 0).long()
-        link = learn_link(left_out, labels, kinds, "")
+        n_classes = max(2, targets.shape[1])
+        labels = targets[used].argmax(1) if n_classes > 2 else (targets[used, 0] > 0).long()
+        link = learn_link(left_out, labels, n_classes, "")
         state |= {"slope": link["slope"], "bias": link["bias"]}
     values = targets.new_empty(targets.shape)
     values[used] = calibrated(left_out, state)
@@ -73,25 +73,25 @@ def gaussian_process(
     return state | {"out_of_fold": values.float()}
 
 
-def _tuned(z: Tensor, y: Tensor, smoothness: float) -> tuple[Tensor, Tensor]:
-    """Each column's inverse length scale, and the noise, that raise the marginal likelihood most.
+def _tune_kernel(z: Tensor, y: Tensor, smoothness: float) -> tuple[Tensor, Tensor]:
+    """Return the inverse length scales and the noise that maximise the marginal likelihood.
 
-    The signal's variance is solved for (Rasmussen and Williams, 2006, Eq. 5.9).
+    The signal variance is solved for in closed form (Rasmussen and Williams, 2006, Eq. 5.9).
     """
     common = z.new_tensor(-0.5 * math.log(z.shape[1]))
-    own, log_noise = z.new_zeros(z.shape[1]), z.new_tensor(-2.0)
-    parameters = [value.requires_grad_() for value in (common, own, log_noise)]
+    offsets, log_noise = z.new_zeros(z.shape[1]), z.new_tensor(-2.0)
+    parameters = [value.requires_grad_() for value in (common, offsets, log_noise)]
     optimiser = torch.optim.Rprop(parameters, lr=0.2, step_sizes=(1e-3, 0.6))
     eye = torch.eye(len(z), dtype=z.dtype, device=z.device)
     for _ in range(_TUNING_STEPS):
         with torch.enable_grad():
-            points = z * (common + own).exp()
-            kernel = matern(points, points, smoothness) + (log_noise.exp() + _LEAST_NOISE) * eye
+            points = z * (common + offsets).exp()
+            kernel = matern(points, points, smoothness) + (log_noise.exp() + _MIN_NOISE) * eye
             inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(kernel.detach()).L)
             solved = inverse @ y
-            # Classes' columns say much the same thing, so together they count as one.
+            # The classes' target columns are largely redundant, so together they count as one.
             slope = inverse - solved @ solved.T * len(z) / (solved * y).sum().clamp(min=1e-12)
             optimiser.zero_grad()
-            ((slope * kernel).sum() + (own / _PRIOR_SPREAD).square().sum()).backward()
+            ((slope * kernel).sum() + (offsets / _PRIOR_SPREAD).square().sum()).backward()
         optimiser.step()
-    return (common + own).exp().detach(), log_noise.exp().detach() + _LEAST_NOISE
+    return (common + offsets).exp().detach(), log_noise.exp().detach() + _MIN_NOISE

@@ -1,4 +1,4 @@
-"""Trains the small networks behind `fit.network`: one for each inner fold, all at once."""
+"""`fit.network` is an ensemble of small multilayer perceptrons, one for each inner fold."""
 
 import math
 from itertools import pairwise
@@ -18,18 +18,17 @@ from evogrove.engine.forest.runtime.fit_apply import (
 )
 
 _LAYERS = 3
-_WAVES = 8
-_MAX_WAVY_COLUMNS = 32
-_RATE = 0.01
+_FREQUENCIES = 8
+_MAX_EMBEDDED_COLUMNS = 32
+_PEAK_RATE = 0.01
 _CHECKS = 20
 _CHECK_ROWS = 2048
 
 
 def train_networks(training: TrainingRows, x: Tensor, width: int, steps: int, seed: int) -> Learned:
-    """Each network never sees its own inner fold.
+    """Train all the networks at once, each on the rows outside its own inner fold.
 
-    Those rows choose the moment at which the weights are kept, and take their `out_of_fold`
-    values from it.
+    The rows of that fold serve for early stopping, and get their `out_of_fold` values from it.
     """
     targets, classes, inner = training
     rng = np.random.default_rng(seed)
@@ -37,27 +36,29 @@ def train_networks(training: TrainingRows, x: Tensor, width: int, steps: int, se
     z, y = scaled(x, scaling).float(), targets.float()
     weights = _starting_weights(z.shape[1], width, y.shape[1], rng, x.device)
     folds = inner.numpy(force=True)
-    sides = [np.flatnonzero(folds == fold) for fold in range(INNER_FOLDS)]
-    if not all(map(len, sides)):
+    fold_rows = [np.flatnonzero(folds == fold) for fold in range(INNER_FOLDS)]
+    if not all(map(len, fold_rows)):
         raise ValueError("fit.network needs more distinct training rows")
     batch = min(256, max(32, len(x) // 16))
 
-    def rows(own: bool, count: int) -> Tensor:
-        pools = (np.flatnonzero((folds == fold) == own) for fold in range(INNER_FOLDS))
+    def draw_rows(held_out: bool, count: int) -> Tensor:
+        pools = (np.flatnonzero((folds == fold) == held_out) for fold in range(INNER_FOLDS))
         drawn = [np.resize(rng.permutation(pool), count) for pool in pools]
         return torch.as_tensor(np.stack(drawn), device=x.device)
 
-    held = rows(True, min(_CHECK_ROWS, max(map(len, sides))))
+    held = draw_rows(True, min(_CHECK_ROWS, max(map(len, fold_rows))))
     optimiser = torch.optim.AdamW(
         weights.values(), betas=(0.9, 0.95), weight_decay=0.05, fused=True
     )
     best, best_loss = {name: w.detach().clone() for name, w in weights.items()}, math.inf
-    for step, taken in enumerate(rows(False, steps * batch).split(batch, 1), 1):
-        optimiser.param_groups[0]["lr"] = _RATE * min(10 * step / steps, 1.1 * (1 - step / steps))
+    for step, taken in enumerate(draw_rows(False, steps * batch).split(batch, 1), 1):
+        optimiser.param_groups[0]["lr"] = _PEAK_RATE * min(
+            10 * step / steps, 1.1 * (1 - step / steps)
+        )
         with torch.enable_grad():
             total = network_outputs(z[taken], weights)
             optimiser.zero_grad()
-            # The gradient of the squared error, or of the log loss.
+            # This difference is the gradient of the squared error, or of the log loss.
             total.backward((expected_target(total.detach(), classes, -1) - y[taken]) / batch)
         optimiser.step()
         if step * _CHECKS % steps < _CHECKS:
@@ -66,19 +67,18 @@ def train_networks(training: TrainingRows, x: Tensor, width: int, steps: int, se
                 best, best_loss = {name: w.detach().clone() for name, w in weights.items()}, loss
 
     values = torch.empty_like(y)
-    for fold, side in enumerate(sides):
-        own = {name: w[fold : fold + 1] for name, w in best.items()}
-        for part in torch.as_tensor(side, device=x.device).split(8192):
-            values[part] = expected_target(network_outputs(z[part], own)[0], classes, -1)
-    kind = torch.tensor(classes, device="cpu")
-    return scaling | best | {"classes": kind, "out_of_fold": values}
+    for fold, rows in enumerate(fold_rows):
+        network = {name: w[fold : fold + 1] for name, w in best.items()}
+        for part in torch.as_tensor(rows, device=x.device).split(8192):
+            values[part] = expected_target(network_outputs(z[part], network)[0], classes, -1)
+    return scaling | best | {"classes": torch.tensor(classes, device="cpu"), "out_of_fold": values}
 
 
 def _starting_weights(
     columns: int, width: int, outputs: int, rng: np.random.Generator, device: torch.device
 ) -> Learned:
-    """Each column also enters through waves of learned frequency (Gorishniy et al., 2022)."""
-    waves = _WAVES if columns <= _MAX_WAVY_COLUMNS else 0
+    """Draw the initial weights, including periodic embeddings (Gorishniy et al., 2022)."""
+    waves = _FREQUENCIES if columns <= _MAX_EMBEDDED_COLUMNS else 0
     sizes = [columns * (1 + waves), *[width] * _LAYERS, outputs]
     weights = {
         "gate": np.ones((INNER_FOLDS, 1, columns)),

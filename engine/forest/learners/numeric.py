@@ -1,4 +1,4 @@
-"""Learns the helpers for numeric columns: scales, quantiles, splines and kernel features."""
+"""These learners handle numeric columns: scaling, quantiles, splines and kernel features."""
 
 from collections.abc import Sequence
 
@@ -46,7 +46,7 @@ def landmarks(training: TrainingRows, x: Tensor, count: int, seed: int) -> Learn
 
 
 def rbf(training: TrainingRows, x: Tensor, count: int, width: float, seed: int) -> Learned:
-    """Nyström features of a Gaussian kernel whose width 1 is the typical distance of two rows."""
+    """Fit Nyström features of a Gaussian kernel. A `width` of 1 is two rows' typical distance."""
     if not width > 0:
         raise ValueError(f"width must be positive, but is {width}")
     state = learn_scaling(x)

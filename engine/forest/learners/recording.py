@@ -1,4 +1,4 @@
-"""The `fit` that a lambda gets on training rows. It learns, and records that on a tape."""
+"""On training rows a lambda gets a `fit` that learns, and records each state on a tape."""
 
 from pkgutil import resolve_name
 from typing import Any
@@ -18,7 +18,7 @@ _LEARNERS = {
 
 
 class LearningFit(Fit):
-    """Once a lambda has run with this, `Fit(tape)` applies what it learned to other rows."""
+    """Once a lambda has run with this object, `Fit(tape)` applies what it learned to other rows."""
 
     def __init__(self, training: TrainingRows) -> None:
         self._training = training

@@ -1,4 +1,4 @@
-"""The one declaration of each `fit` helper. It needs no torch, so the server can check lambdas.
+"""Each `fit` helper is declared here. This needs no torch, so the server can check lambdas.
 
 A new helper needs a line in `HELPERS`, and a method of that name on `runtime.fit_apply.Fit`,
 which applies it to rows. If it learns, the line also names the function that does so. That takes
@@ -7,7 +7,7 @@ the `TrainingRows`, the values and the method's options, and returns a dict of t
 
 
 class Helper:
-    """`learner` is "module:function" in this package, or empty if the helper learns nothing.
+    """A helper's `learner` is "module:function" in this package, or empty if it learns nothing.
 
     Each of `ranges` gives the least and the greatest value of a whole-number option.
     """

@@ -1,4 +1,4 @@
-"""Draws the kernels and shapelets behind `fit.convolve` and `fit.shapelets`. No target is read."""
+"""`fit.convolve` and `fit.shapelets` draw ROCKET kernels and shapelets, without the target."""
 
 from itertools import combinations
 
@@ -11,15 +11,15 @@ from evogrove.engine.forest.runtime import signals
 from evogrove.engine.forest.runtime.fit_apply import Learned
 
 _MAX_DILATIONS = 16
-_GOLDEN = (5**0.5 - 1) / 2
-# MiniRocket's kernels (Dempster et al., 2021): three taps of 2 among six of -1.
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+# These are MiniRocket's kernels (Dempster et al., 2021). Three taps are 2 and six are -1.
 _KERNELS = np.array(
     [[3 * (tap in high) - 1 for tap in range(9)] for high in combinations(range(9), 3)]
 )
 
 
 def _dilations(steps: int, taps: int, count: int) -> dict[int, int]:
-    """How many of `count` draws go to each dilation, spread evenly over its logarithm."""
+    """Return how many of `count` draws go to each dilation, spread evenly on a log scale."""
     widest = max(1, (steps - 1) / max(1, taps - 1))
     levels = min(count, _MAX_DILATIONS)
     level = np.arange(count) * levels // count / max(1, levels - 1)
@@ -28,13 +28,13 @@ def _dilations(steps: int, taps: int, count: int) -> dict[int, int]:
 
 
 def _channel_masks(rng: np.random.Generator, count: int, channels: int) -> np.ndarray:
-    """(count, channels, 1): each picks from one channel to nine, few more often than many."""
+    """Draw (count, channels, 1) masks that pick 1 to 9 channels each, few more often than many."""
     sizes = np.floor((min(channels, 9) + 1) ** rng.random((count, 1)))
     return (rng.random((count, channels)).argsort(1) < sizes)[..., None]
 
 
 def draw_kernels(training: TrainingRows, x: Tensor, count: int, seed: int) -> Learned:
-    """Groups of kernels. Each threshold is a quantile of one training series' responses."""
+    """Draw groups of kernels. Each threshold is a quantile of one training series' responses."""
     rng = np.random.default_rng(seed)
     channels, steps = x.shape[1:]
     half = len(_KERNELS) // 2
@@ -46,9 +46,9 @@ def draw_kernels(training: TrainingRows, x: Tensor, count: int, seed: int) -> Le
             weights = chosen[:, None] * _channel_masks(rng, half, channels)
             kernels = torch.as_tensor(weights, dtype=torch.float32, device=x.device)
             rows = torch.as_tensor(rng.integers(len(x), size=half), device=x.device)
-            own = signals.windows(x[rows], signals.TAPS, dilation, bool(padded))
-            ordered = signals.ascending((kernels.flatten(1)[:, None].double() @ own)[:, 0].float())
-            levels = (rng.random(half)[:, None] + _GOLDEN * np.arange(each)) % 1
+            taps = signals.windows(x[rows], signals.TAPS, dilation, bool(padded))
+            ordered = signals.ascending((kernels.flatten(1)[:, None].double() @ taps)[:, 0].float())
+            levels = (rng.random(half)[:, None] + _GOLDEN_RATIO * np.arange(each)) % 1
             ranks = torch.as_tensor((levels * ordered.shape[1]).astype(int), device=x.device)
             state[f"kernels {len(plan)}"] = kernels
             # The slack keeps the responses to a flat stretch on one side of a threshold.
@@ -58,7 +58,10 @@ def draw_kernels(training: TrainingRows, x: Tensor, count: int, seed: int) -> Le
 
 
 def draw_shapelets(training: TrainingRows, x: Tensor, count: int, seed: int) -> Learned:
-    """Stretches of training series. A match is what is as close as another series' best tenth."""
+    """Cut shapelets out of the training series.
+
+    A window matches a shapelet if it is as similar as the best tenth of a random series' windows.
+    """
     rng = np.random.default_rng(seed)
     channels, steps = x.shape[1:]
     taps = min(signals.SHAPELET_TAPS, steps)
@@ -76,15 +79,10 @@ def draw_shapelets(training: TrainingRows, x: Tensor, count: int, seed: int) -> 
         )
         masks = torch.as_tensor(_channel_masks(rng, each, channels), device=x.device)
         shapelets = (shapes[source, :, place].unflatten(1, (channels, taps)) * masks).flatten(1)
-        similarity = torch.cat(
-            [
-                (s[:, None] @ shapes[o])[:, 0]
-                for s, o in zip(shapelets.split(64), other.split(64), strict=True)
-            ]
-        )
+        batches = zip(shapelets.split(64), other.split(64), strict=True)
+        similarity = torch.cat([(batch[:, None] @ shapes[at])[:, 0] for batch, at in batches])
         state[f"shapelets {len(plan)}"] = shapelets
-        state[f"thresholds {len(plan)}"] = (
-            signals.ascending(similarity.float()).gather(1, rank)[:, 0] + 1e-6
-        )
+        ordered = signals.ascending(similarity.float())
+        state[f"thresholds {len(plan)}"] = ordered.gather(1, rank)[:, 0] + 1e-6
         plan.append(dilation)
     return state | {"plan": torch.tensor(plan, device="cpu")}

@@ -1,4 +1,4 @@
-"""Learns how to standardise columns, for the readout and for the helpers."""
+"""The readout and the `fit` helpers standardise their columns with the statistics learned here."""
 
 import torch
 from torch import Tensor
@@ -6,15 +6,15 @@ from torch import Tensor
 from evogrove.engine.forest.runtime.fit_apply import Learned
 
 MARGIN = 0.5
-"""How far past the training range, as a share of that range, a new row's value may lie."""
+"""A new row's value may lie past the training range by this share of it, and is clipped there."""
 
 _PART_ELEMENTS = 2**18
 
 
 def learn_scaling(x: Tensor, medians: bool = True) -> Learned:
-    """What `frozen.scaled` needs to standardise the columns of `x` (rows, k).
+    """Return the state with which `scaled` standardises the columns of `x` (rows, k).
 
-    With `medians` false `x` must be finite, and so must all that is scaled later.
+    With `medians` false nothing is imputed, so `x` and all that is scaled later must be finite.
     """
     state = {}
     if medians:
@@ -36,7 +36,7 @@ def learn_scaling(x: Tensor, medians: bool = True) -> Learned:
 
 
 def learn_block_scaling(x: Tensor, medians: bool = True) -> Learned:
-    """As `learn_scaling`, to a total variance of 1."""
+    """Return a state like that of `learn_scaling`, under which the variances add up to 1."""
     parts = [learn_scaling(part, medians) for part in x.split(part_width(x), 1)]
     state = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
     return state | {"scale": state["scale"] / (state["scale"] > 0).sum().clamp(min=1).sqrt()}

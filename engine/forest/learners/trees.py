@@ -1,4 +1,4 @@
-"""Grows the shallow trees behind `fit.leaves` and `fit.boost`.
+"""`fit.leaves` and `fit.boost` use the shallow decision trees that are grown here.
 
 A tree is complete and stored level by level: split `i` sends a row to `2i + 2` if its value in
 `column[i]` exceeds `cut[i]`, and otherwise, as also when it is missing, to `2i + 1`.
@@ -15,15 +15,15 @@ from evogrove.engine.forest.dataset.splits import INNER_FOLDS
 from evogrove.engine.forest.runtime.fit_apply import Learned, boosted_prediction, expected_target
 from evogrove.engine.forest.runtime.signals import ascending
 
-_REACH, _PATIENCE = 40, 1.5
-"""The most rounds, and the most with no gain, each times the rate."""
+_ROUNDS, _PATIENCE = 40, 1.5
+"""Divided by the learning rate, these give the most rounds, and the most rounds with no gain."""
 _MAX_ROWS = 30_000
 _MAX_COLUMNS = 16
 _MIN_LEAF_ROWS = 4.5
 
 
 def column_quantiles(x: Tensor, levels: Tensor) -> Tensor:
-    """(k, levels): for each column of `x` (rows, k), its finite value nearest to each level."""
+    """Return the quantiles (k, levels) of the finite values of `x` (rows, k), by nearest rank."""
     x = x[:: 1 + len(x) // 100_000].T
     finite = x.isfinite()
     ordered = ascending(x.masked_fill(~finite, torch.inf))
@@ -32,7 +32,7 @@ def column_quantiles(x: Tensor, levels: Tensor) -> Tensor:
 
 
 def random_trees(training: TrainingRows, x: Tensor, trees: int, depth: int, seed: int) -> Learned:
-    """Trees that ignore the target: each cut is a random point among the rows at its node."""
+    """Grow trees that ignore the target. Each cut is a random point among its node's rows."""
     x, rng = random_rows(x, 4096, seed), np.random.default_rng(seed)
     node = torch.zeros(trees, len(x), dtype=torch.int64, device=x.device)
     columns, cuts = [], []
@@ -53,20 +53,19 @@ def random_trees(training: TrainingRows, x: Tensor, trees: int, depth: int, seed
 
 
 def boost(training: TrainingRows, x: Tensor, depth: int, rate: float, seed: int) -> Learned:
-    """Gradient boosting of one ensemble per inner fold, all at once.
+    """Train one gradient-boosted ensemble for each inner fold, on the rows outside that fold.
 
-    Each ensemble never sees its own inner fold. Those rows stop the boosting when their loss no
-    longer falls, and take their `out_of_fold` values from it.
+    The rows of that fold serve for early stopping, and get their `out_of_fold` values from it.
     """
     if not 0.01 <= rate <= 1:
         raise ValueError(f"rate must be from 0.01 to 1, not {rate!r}")
     targets, classes, inner = training
     rng = np.random.default_rng(seed)
     stride = 1 + len(x) // _MAX_ROWS
-    sample, y, held = x[::stride], targets[::stride].T, inner[::stride]
-    edges = _edges(sample)
+    sample, y, folds = x[::stride], targets[::stride].T, inner[::stride]
+    edges = _bin_edges(sample)
     bins = torch.searchsorted(edges, sample.T.nan_to_num(-torch.inf).contiguous())
-    unseen = (held == torch.arange(INNER_FOLDS, device=x.device)[:, None])[:, None].double()
+    unseen = (folds == torch.arange(INNER_FOLDS, device=x.device)[:, None])[:, None].double()
 
     start = y.mean(1)
     if classes:
@@ -77,13 +76,13 @@ def boost(training: TrainingRows, x: Tensor, depth: int, rate: float, seed: int)
     width = min(x.shape[1], max(3, min(_MAX_COLUMNS, math.ceil(0.7 * x.shape[1]))))
     grown: list[tuple[Tensor, Tensor, Tensor]] = []
     best, best_rounds = math.inf, 1
-    while len(grown) < min(_REACH / rate, best_rounds + _PATIENCE / rate):
-        curvature = (1 - expected.square()).mean(1, keepdim=True) / 2 if classes else 1
+    while len(grown) < min(_ROUNDS / rate, best_rounds + _PATIENCE / rate):
+        hessian = (1 - expected.square()).mean(1, keepdim=True) / 2 if classes else 1
         in_bag = torch.as_tensor(rng.random(unseen.shape) < 0.8, device=x.device) * (1 - unseen)
-        sums = torch.cat([(y - expected) * in_bag, curvature * in_bag], 1)
+        sums = torch.cat([(y - expected) * in_bag, hessian * in_bag], 1)
         chosen = torch.as_tensor(rng.permutation(x.shape[1])[:width], device=x.device)
-        least = _MIN_LEAF_ROWS * (0.05 if classes else 1)
-        column, last_bin, values, leaf = _grow(bins[chosen], edges.shape[1], sums, depth, least)
+        min_leaf = _MIN_LEAF_ROWS * (0.05 if classes else 1)
+        column, last_bin, values, leaf = _grow(bins[chosen], edges.shape[1], sums, depth, min_leaf)
         values *= rate
         total += values.gather(2, leaf[:, None].expand_as(total))
         expected = expected_target(total, classes, 1)
@@ -92,9 +91,7 @@ def boost(training: TrainingRows, x: Tensor, depth: int, rate: float, seed: int)
         if loss < best * (1 - 1e-3 * rate):
             best, best_rounds, kept = loss, len(grown), expected.clone()
 
-    column, last_bin, values = (
-        torch.stack(part) for part in zip(*grown[:best_rounds], strict=True)
-    )
+    column, last_bin, values = map(torch.stack, zip(*grown[:best_rounds], strict=True))
     state = {
         "column": column.flatten(0, 1),
         "cut": edges[column, last_bin].flatten(0, 1),
@@ -106,8 +103,8 @@ def boost(training: TrainingRows, x: Tensor, depth: int, rate: float, seed: int)
     return state | {"out_of_fold": each.take_along_dim(inner[:, None, None], 1)[:, 0].float()}
 
 
-def _edges(x: Tensor) -> Tensor:
-    """(columns, bins): each bin's upper end, the last being infinite. No bin is kept empty."""
+def _bin_edges(x: Tensor) -> Tensor:
+    """Return the upper edges (columns, bins) of non-empty histogram bins. The last is infinite."""
     bins = 256 if len(x) > 4000 else 48
     edges = column_quantiles(x, torch.linspace(0, 1, bins + 1, device=x.device)[:-1])
     repeated = torch.nn.functional.pad(edges.diff(dim=1) == 0, (1, 0))
@@ -116,13 +113,13 @@ def _edges(x: Tensor) -> Tensor:
 
 
 def _grow(
-    bins: Tensor, count: int, sums: Tensor, depth: int, least: float
+    bins: Tensor, count: int, sums: Tensor, depth: int, min_hessian: float
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """One tree for each ensemble, with a curvature of `least` or more in each leaf.
+    """Grow one tree for each ensemble, with a Hessian sum of at least `min_hessian` in each leaf.
 
-    `bins` is (columns, rows), below `count`. `sums` is (ensembles, T + 1, rows): gradients, then
-    curvature. Returns each split's column and last bin on the left, the leaves' values, and each
-    row's leaf.
+    `bins` (columns, rows) holds bin numbers below `count`. `sums` (ensembles, T + 1, rows) holds
+    the gradients and then the Hessian. Return each split's column, the last bin that it sends left,
+    the leaves' values, and each row's leaf.
     """
     ensembles, channels, rows = sums.shape
     shape = (ensembles, channels, len(bins), rows)
@@ -132,10 +129,10 @@ def _grow(
         cell = (node[:, None] * count + bins)[:, None].expand(shape)
         left = sums.new_zeros(*shape[:3], count << level)
         left.scatter_add_(3, cell, sums[:, :, None].expand(shape))
-        # Rounded, so that the order of summation on a device cannot break a tie.
+        # The sums are rounded, so that the order of summation on a device cannot break a tie.
         left = left.unflatten(3, (-1, count)).cumsum_(4).float()
         right = left[..., -1:] - left
-        allowed = (torch.minimum(left[:, -1], right[:, -1]) - least).sign_()
+        allowed = (torch.minimum(left[:, -1], right[:, -1]) - min_hessian).sign_()
         allowed[..., -1] = 1  # The last bin sends every row left: no split.
         gains = [side[:, :-1].square_().sum(1).div_(side[:, -1].add_(1)) for side in (left, right)]
         gain = gains[0].add_(gains[1]).add_(1e-12).mul_(allowed)

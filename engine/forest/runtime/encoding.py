@@ -1,4 +1,4 @@
-"""Raw rows to the float32 inputs of a graph. Needs only numpy: exported models carry this text."""
+"""Encoding turns raw rows into the float32 inputs of a graph. It needs only numpy."""
 
 import math
 import re
@@ -51,7 +51,7 @@ def encode_table(columns: list[dict], rows: Any) -> dict[str, np.ndarray]:
 
 
 def cell_text(cell: Any) -> str:
-    """A cell as text, with its spaces and accents in one form, and 12.0 as 12."""
+    """Return a cell as text, with its spaces and accents normalised, and 12.0 written as 12."""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
     text = "" if cell is None else str(cell)
@@ -59,7 +59,7 @@ def cell_text(cell: Any) -> str:
 
 
 def loose_text(cell: Any) -> str:
-    """What two spellings of one name have in common."""
+    """Return a cell's text in a form that ignores case, a final full stop and number format."""
     text = unicodedata.normalize("NFKC", cell_text(cell)).casefold()
     text = text.removesuffix(".") or text
     if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text):
@@ -68,7 +68,7 @@ def loose_text(cell: Any) -> str:
 
 
 def parse_number(text: str, decimal: str = ".", unit: str = "") -> float:
-    """Read 1,234.5, (12), 12- or 3 kg. A ValueError if it is no number with this decimal mark."""
+    """Parse a number such as 1,234.5, (12), 12- or 3 kg, or raise ValueError if it is none."""
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     text = text.replace(unit, "", 1).strip()
     if text.startswith("(") and text.endswith(")"):
@@ -83,7 +83,7 @@ def parse_number(text: str, decimal: str = ".", unit: str = "") -> float:
 
 
 def parse_days(cell: Any, date_format: str = "") -> float:
-    """Days since 1970, in UTC where the date has a zone. A ValueError if it is no date."""
+    """Parse a date as days since 1970, in UTC if it has a time zone, or raise ValueError."""
     text = cell.isoformat() if isinstance(cell, date) else cell_text(cell)
     try:
         moment = datetime.fromisoformat(text)
@@ -95,7 +95,7 @@ def parse_days(cell: Any, date_format: str = "") -> float:
 
 
 def cell_reader(column: dict) -> Callable[[Any], float]:
-    """The function from one of a column's cells to its value, before the offset."""
+    """Return a function that reads one of the column's cells, without subtracting the offset."""
     kind, levels, missing = column["kind"], column["levels"], set(column["missing"])
     exact = {level: code for code, level in enumerate(levels)}
     loose = {loose_text(level): code for level, code in exact.items()}
@@ -130,7 +130,7 @@ def cell_reader(column: dict) -> Callable[[Any], float]:
 
 
 def column_values(column: dict, cells: np.ndarray) -> np.ndarray:
-    """A column as float64, before the offset. What is missing or infinite is NaN."""
+    """Read a column as float64, before its offset is applied. Missing or infinite cells are NaN."""
     kind, numeric = column["kind"], cells.dtype.kind in "biuf"
     if cells.dtype.kind == "M":
         cells = cells.astype("datetime64[us]")
@@ -159,7 +159,7 @@ def encode_column(column: dict, cells: np.ndarray) -> np.ndarray:
 
 
 def cell_array(cells: Any) -> np.ndarray:
-    """One column as a 1-D array. Whole numbers beside missing values keep all their digits."""
+    """Return a column as a 1-D array. Whole numbers beside missing values keep all their digits."""
     if not hasattr(cells, "dtype"):
         return np.atleast_1d(np.array(cells, dtype=object))
     array = np.atleast_1d(np.asarray(cells))
@@ -169,7 +169,7 @@ def cell_array(cells: Any) -> np.ndarray:
 
 
 def named_columns(rows: Any) -> dict[Any, Any] | None:
-    """The columns of a frame, a dict or a list of dicts. None for rows without names."""
+    """Return the columns of a frame, a dict or a list of dicts, or None if they have no names."""
     if hasattr(rows, "columns"):
         levels = [name for name in getattr(getattr(rows, "index", None), "names", ()) if name]
         index = {name: rows.index.get_level_values(name) for name in levels}
@@ -183,7 +183,7 @@ def named_columns(rows: Any) -> dict[Any, Any] | None:
 
 
 def pick_columns(rows: Any, names: list[str]) -> list[np.ndarray]:
-    """The named columns of any form of table. Case and stray spaces in a name do not matter."""
+    """Return the named columns of any form of table, ignoring case and stray spaces in names."""
     given = named_columns(rows)
     if given is None:
         array = np.asarray(rows, dtype=None if hasattr(rows, "dtype") else object)
@@ -204,7 +204,7 @@ def pick_columns(rows: Any, names: list[str]) -> list[np.ndarray]:
 
 
 def rows_by_series(ids: np.ndarray, times: np.ndarray | None) -> list[np.ndarray]:
-    """Each series' row numbers in time order, for the ids in order of first appearance."""
+    """Return each series' row numbers in time order. Series come in order of first appearance."""
     if ids.dtype.kind not in "iuf":
         codes: dict[str, int] = {}
         known = {c: codes.setdefault(cell_text(c), len(codes)) for c in dict.fromkeys(ids)}
@@ -216,7 +216,7 @@ def rows_by_series(ids: np.ndarray, times: np.ndarray | None) -> list[np.ndarray
 
 
 def series_list(schema: dict, rows: Any) -> list[np.ndarray]:
-    """Any form of series as a list of (channels, length) arrays, with NaN at gaps."""
+    """Convert any form of series to a list of (channels, length) arrays, with NaN at gaps."""
     if not schema["series_id"] or named_columns(rows) is None:
         rows = np.asarray(rows) if hasattr(rows, "columns") else rows
         several = schema["shapes"]["series"][0] > 1
@@ -238,7 +238,7 @@ def series_list(schema: dict, rows: Any) -> list[np.ndarray]:
             places = np.rint((times[part] - times[part[0]]) / step)
             if not np.diff(places).all():
                 raise ValueError(f"Series {ids[part[0]]} has times less than {step:g} apart.")
-            # Whatever lies past the width is cut later, so one far time need not cost memory.
+            # Whatever lies past the width is cut later, so a distant time need not cost memory.
             places = places.clip(max=schema["shapes"]["series"][1]).astype(int)
         series.append(np.full((len(values), places[-1] + 1), np.nan))
         series[-1][:, places] = [channel[part] for channel in values]
@@ -246,7 +246,7 @@ def series_list(schema: dict, rows: Any) -> list[np.ndarray]:
 
 
 def fill_gaps(values: np.ndarray) -> np.ndarray:
-    """Draw straight lines across the gaps of a 1-D series. One with no values becomes zeros."""
+    """Fill the gaps of a 1-D series by linear interpolation. One with no values becomes zeros."""
     seen = np.isfinite(values)
     if seen.all() or not seen.any():
         return np.where(seen, values, 0)
@@ -254,7 +254,7 @@ def fill_gaps(values: np.ndarray) -> np.ndarray:
 
 
 def series_length(values: np.ndarray) -> int:
-    """The length of a (channels, length) series without its trailing NaN."""
+    """Return the length of a (channels, length) series without its trailing NaN."""
     return int(np.flatnonzero(np.isfinite(values).any(0)).max(initial=-1)) + 1
 
 
@@ -278,7 +278,7 @@ def encode_series(shapes: dict, series: list[np.ndarray]) -> dict[str, np.ndarra
 
 
 def segment_list(rows: Any) -> list[tuple[np.ndarray, int]]:
-    """Any form of segments as (values, boundary) pairs; `values[boundary:]` is the later part."""
+    """Convert any form of segments to (values, boundary) pairs, where `post` starts at boundary."""
     given = named_columns(rows)
     if given is None:
         rows = list(rows)

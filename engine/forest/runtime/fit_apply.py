@@ -1,4 +1,4 @@
-"""What a fitted graph computes for new rows. Exported models carry a copy of this file."""
+"""The `fit` helpers are applied here, from the states that `learners` found on training rows."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -20,25 +20,25 @@ from evogrove.engine.forest.runtime.signals import (
     stretched,
 )
 
-Learned = dict[str, Tensor]  # what one call of a helper learned
-Columns = Tensor | Sequence[Tensor]  # each has one row per sample
+Learned = dict[str, Tensor]  # This is the state that one call of a helper learned.
+Columns = Tensor | Sequence[Tensor]  # Each tensor has one row per sample.
 
 
 def as_columns(x: Columns) -> Tensor:
-    """(rows, k) floats, from a tensor or a list of tensors with one row per sample."""
+    """Join a tensor, or a list of tensors with one row per sample, into (rows, k) floats."""
     parts = [x] if isinstance(x, Tensor) else x
     return torch.cat([part.reshape(len(part), -1).float() for part in parts], 1)
 
 
 def scaled(x: Tensor, state: Learned) -> Tensor:
-    """Fill what is not finite, pull wild values in, then centre and scale, in float64."""
+    """Impute non-finite values, clip outliers, and then standardise, in float64."""
     x = torch.where(x.isfinite(), x.double(), state["median"]) if "median" in state else x.double()
     x = x.maximum(state["low"]).minimum(state["high"]) if "low" in state else x
     return (x - state["mean"]).mul_(state["scale"])
 
 
 def combined_key(keys: Sequence[Tensor]) -> Tensor:
-    """One int64 for each row's combination of values. Missing is a value like any other."""
+    """Hash each row's combination of values to one int64. Missing is a value like any other."""
     columns = as_columns(keys).detach()
     bits = (columns + 0.0).view(torch.int32).long().masked_fill(columns.isnan(), -1)
     key = torch.zeros_like(bits[:, 0])
@@ -49,7 +49,7 @@ def combined_key(keys: Sequence[Tensor]) -> Tensor:
 
 
 def leaf_of(x: Tensor, state: Learned) -> Tensor:
-    """(rows, trees): the leaf that each row of `x` reaches. Splits are stored level by level."""
+    """Return the leaf (rows, trees) that each row reaches. Splits are stored level by level."""
     trees, splits = state["column"].shape
     first = torch.arange(trees, device=x.device) * splits
     node = first.new_zeros(len(x), trees)
@@ -60,21 +60,21 @@ def leaf_of(x: Tensor, state: Learned) -> Tensor:
 
 
 def to_logits(scores: Tensor, slope: Tensor, bias: Tensor) -> Tensor:
-    """One logit for each class. With two classes the readout gives a single score."""
+    """Return one logit for each class. With two classes, `scores` has a single column."""
     if scores.shape[-1] == 1:
         scores = torch.cat([-scores, scores], -1)
     return scores * slope + bias
 
 
 def linked_prediction(scores: Tensor, link: Learned) -> Tensor:
-    """The readout's scores as calibrated logits, or as a number in the target's units."""
+    """Turn the readout's scores into calibrated logits, or into a number in the target's units."""
     if "slope" in link:
         return to_logits(scores, link["slope"], link["bias"])
     return (scores * link["spread"] + link["mean"]).clamp(link["low"], link["high"])
 
 
 class Fit:
-    """The `fit` helpers. Each call takes what it learned from `tape`, in order."""
+    """Lambdas call these helpers as `fit`. Each call takes the next learned state from `tape`."""
 
     def __init__(self, tape: Iterable[Learned] = ()) -> None:
         self._remaining = iter(tape)
@@ -142,20 +142,15 @@ class Fit:
 
     def leaves(self, x: Columns, trees: int = 16, depth: int = 3, seed: int = 0) -> Tensor:
         columns = as_columns(x)
-        leaf = leaf_of(
-            columns, self._learned("leaves", columns, trees=trees, depth=depth, seed=seed)
-        )
+        state = self._learned("leaves", columns, trees=trees, depth=depth, seed=seed)
+        leaf = leaf_of(columns, state)
         return (leaf[:, :, None] == torch.arange(2**depth, device=leaf.device)).flatten(1).float()
 
     def boost(self, x: Columns, depth: int = 4, rate: float = 0.1, seed: int = 0) -> Tensor:
-        return self._predicted(
-            "boost",
-            x,
-            lambda *given: boosted_prediction(*given).mean(1),
-            depth=depth,
-            rate=rate,
-            seed=seed,
-        )
+        def predict(columns: Tensor, state: Learned) -> Tensor:
+            return boosted_prediction(columns, state).mean(1)
+
+        return self._predicted("boost", x, predict, depth=depth, rate=rate, seed=seed)
 
     def kernel(
         self, x: Columns, smoothness: float = 1.5, count: int = 1024, seed: int = 0
@@ -216,7 +211,7 @@ class Fit:
 
 
 def matern(a: Tensor, b: Tensor, smoothness: float) -> Tensor:
-    """The Matérn kernel between each row of `a` and each row of `b`."""
+    """Return the Matérn kernel between each row of `a` and each row of `b`."""
     squared = torch.addmm(a.square().sum(1, keepdim=True) + b.square().sum(1), a, b.T, alpha=-2)
     if smoothness == math.inf:
         return torch.exp(squared * -0.5)
@@ -226,14 +221,14 @@ def matern(a: Tensor, b: Tensor, smoothness: float) -> Tensor:
 
 
 def calibrated(scores: Tensor, state: Learned) -> Tensor:
-    """Regression scores as expected targets. For classes that takes a calibration."""
+    """Turn regression scores into expected targets, with Platt calibration for classes."""
     if "slope" not in state:
         return scores
     return (2 * linked_prediction(scores, state).softmax(1) - 1)[:, -scores.shape[1] :]
 
 
 def process_prediction(x: Tensor, state: Learned, smoothness: float) -> Tensor:
-    """(rows, targets): a Gaussian process's prediction."""
+    """Return a Gaussian process's prediction, with shape (rows, targets)."""
     scores = [
         matern(scaled(part, state), state["centres"], smoothness) @ state["weights"]
         for part in x.split(256)
@@ -242,7 +237,7 @@ def process_prediction(x: Tensor, state: Learned, smoothness: float) -> Tensor:
 
 
 def network_outputs(z: Tensor, weights: Learned) -> Tensor:
-    """(networks, rows, targets), from standardised columns (rows, k) or (networks, rows, k)."""
+    """Return outputs (networks, rows, targets) for scaled `z`, (rows, k) or (networks, rows, k)."""
     z = z * (1 + z.square() / 9).rsqrt() * weights["gate"]
     waves = torch.cos(z[..., None] * (math.tau * weights["frequency"]) + weights["phase"])
     hidden = torch.cat([z, 0.3 * waves.flatten(2)], 2)
@@ -253,14 +248,14 @@ def network_outputs(z: Tensor, weights: Learned) -> Tensor:
 
 
 def network_prediction(x: Tensor, state: Learned) -> Tensor:
-    """(rows, targets): the networks' mean prediction."""
+    """Return the networks' mean prediction, with shape (rows, targets)."""
     weights = {name: value.double() for name, value in state.items()}
     totals = [network_outputs(scaled(part, state), weights) for part in x.split(1024)]
     return expected_target(torch.cat(totals, 1), bool(state["classes"]), -1).mean(0)
 
 
 def boosted_prediction(x: Tensor, state: Learned) -> Tensor:
-    """(rows, ensembles, targets): each ensemble's prediction, on the scale of the target."""
+    """Return each ensemble's prediction on the target's scale, as (rows, ensembles, targets)."""
     rounds, ensembles, leaves, targets = state["values"].shape
     first = torch.arange(rounds * ensembles, device=x.device) * leaves
     values = state["values"].view(-1, targets)
@@ -272,7 +267,7 @@ def boosted_prediction(x: Tensor, state: Learned) -> Tensor:
 
 
 def expected_target(total: Tensor, classes: bool, dim: int) -> Tensor:
-    """Boosted sums as expected targets: for classes, between -1 and 1."""
+    """Turn raw model outputs into expected targets, which for classes lie between -1 and 1."""
     if not classes:
         return total
     return torch.tanh(total / 2) if total.shape[dim] == 1 else 2 * total.softmax(dim) - 1

@@ -1,15 +1,15 @@
-"""Calls a graph's lambda on what its parameters name. The search and exported models both do."""
+"""The search and exported models both call a graph's lambdas through this interpreter."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from evogrove.engine.forest.runtime.fit_apply import Fit
 
-Compiled = Callable[[Fit], Callable[..., Any]]  # takes the `fit` in scope, and gives the lambda
+Compiled = Callable[[Fit], Callable[..., Any]]  # It takes a `fit` and returns the lambda.
 
 
 class Interpreter:
-    """One evaluation of a lambda, together with the inline nodes (callables, constants) it reads.
+    """An interpreter evaluates one lambda, with the inline nodes (callables, constants) it reads.
 
     They all share `fit`. `value_of` supplies every other parameter, such as `input` or a node.
     """
@@ -18,7 +18,7 @@ class Interpreter:
         self, fit: Fit, inline: Mapping[str, Compiled], value_of: Callable[[str], Any]
     ) -> None:
         self._fit, self._inline, self._value_of = fit, inline, value_of
-        self.inlined: dict[str, Any] = {}  # the inline nodes that have been evaluated
+        self.inlined: dict[str, Any] = {}  # It holds the inline nodes evaluated so far.
 
     def call(self, compiled: Compiled) -> Any:
         function = compiled(self._fit)

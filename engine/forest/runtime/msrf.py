@@ -1,4 +1,4 @@
-"""Multi-Space Random Features (EvoForest App. I). Exported models carry a copy of this file.
+"""This module computes Multi-Space Random Features (EvoForest App. I).
 
 The paper names the four spaces and their sizes. The distributions of the draws are ours.
 """
@@ -26,7 +26,7 @@ def _normalised(x: Tensor) -> Tensor:
 
 
 def temporal_space(x: Tensor, seed: int) -> Tensor:
-    """200 projections on waves under a Gaussian window, so position matters."""
+    """Project onto 200 waves under Gaussian windows, so that position in the series matters."""
     channels, steps = x.shape[1:]
     centre, size, cycles, phase = (
         _uniform(_PROJECTIONS, seed + index, x.device)[:, None] for index in range(4)
@@ -40,7 +40,7 @@ def temporal_space(x: Tensor, seed: int) -> Tensor:
 
 
 def global_space(x: Tensor, seed: int) -> Tensor:
-    """Random Fourier features of the whole series at 5 scales, pooled to their mean and spread."""
+    """Pool the whole series' random Fourier features, at 5 scales, to their mean and spread."""
     z = _normalised(x).flatten(1) / math.sqrt(x[0].numel())
     matrices = fixed_normal((_MATRICES, z.shape[1], _EMBEDDING), seed, x.device).double()
     scales = 2.0 ** torch.arange(-2, _MATRICES - 2, device=x.device)[:, None, None]
@@ -49,7 +49,7 @@ def global_space(x: Tensor, seed: int) -> Tensor:
 
 
 def statistical_space(x: Tensor, seed: int) -> Tensor:
-    """200 two-layer random projections of moments, quantiles and autocorrelations."""
+    """Return 200 two-layer random projections of moments, quantiles and autocorrelations."""
     z, steps = _normalised(x), x.shape[-1]
     moments = [x.mean(-1), x.std(-1, correction=0), z.pow(3).mean(-1), z.pow(4).mean(-1) - 3]
     lags = [(z[..., lag:] * z[..., :-lag]).sum(-1) / steps for lag in (1, 2, 3, 5, 8, 13, 21)]
@@ -63,7 +63,7 @@ def statistical_space(x: Tensor, seed: int) -> Tensor:
 
 
 def convolutional_space(x: Tensor, seed: int) -> Tensor:
-    """500 random dilated kernels, each pooled to its share of positives and its maximum."""
+    """Apply 500 ROCKET kernels, and pool each to its share of positive values and its maximum."""
     z, features = _normalised(x), []
     for group in range(_KERNEL_GROUPS):
         taps = (7, 9, 11)[group % 3]
@@ -85,7 +85,7 @@ SPACES = {
 
 
 def multi_space_features(x: Tensor, space: str, seed: int) -> Tensor:
-    """(rows, 1410) for `all`, or one space's columns, from series (rows, channels, steps)."""
+    """Return one space's features of `x` (rows, channels, steps), or all 1,410 for `all`."""
     if space not in (*SPACES, "all"):
         raise ValueError(f"space must be all, {', '.join(SPACES)}, not {space!r}")
     chosen = [

@@ -1,4 +1,4 @@
-"""Runs a fitted configuration on raw rows. Exported models carry a copy of this file."""
+"""A model runs a fitted configuration on raw rows."""
 
 import json
 from collections.abc import Callable
@@ -18,7 +18,7 @@ Arrays = dict[str, dict[str, np.ndarray]]
 
 
 def read_weights(path: Path) -> tuple[dict[str, Any], Arrays]:
-    """The schema that raw rows are encoded by, and all that was learned."""
+    """Return the schema that encodes raw rows, and all the learned arrays by group."""
     with np.load(path, allow_pickle=False) as stored:
         about = json.loads(stored["about"].tobytes())
         groups = about["states"].items()
@@ -26,7 +26,7 @@ def read_weights(path: Path) -> tuple[dict[str, Any], Arrays]:
 
 
 class Model:
-    """A graph's lambdas, which see `fit`, with the weights that were fitted for them."""
+    """A model holds a graph's lambdas and the weights that were fitted for them."""
 
     def __init__(
         self,
@@ -49,11 +49,11 @@ class Model:
                 self._tapes.setdefault(group.split()[1], []).append(state)
 
     def predict(self, rows: Any) -> np.ndarray:
-        """For each row, its label or its number."""
+        """Return each row's predicted label or number."""
         return self.answer(rows)[0]
 
     def answer(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
-        """What `predict` and `predict_proba` give, in one pass. A number has no probabilities."""
+        """Return predictions and probabilities in one pass. For numbers the latter are empty."""
         readout, link = self.states["readout"], self.states["link"]
         scores = self._in_blocks(rows, lambda z: z @ readout["coefficients"] + readout["intercept"])
         predicted = linked_prediction(scores, link)
@@ -63,13 +63,13 @@ class Model:
         return labels, predicted.softmax(1).numpy()
 
     def predict_proba(self, rows: Any) -> np.ndarray:
-        """(rows, classes): calibrated probabilities, in the order of `classes`."""
+        """Return calibrated probabilities (rows, classes), in the order of `classes`."""
         if not len(self.classes):
             raise ValueError("This model predicts a number, so it has no probabilities.")
         return self.answer(rows)[1]
 
     def transform(self, rows: Any) -> np.ndarray:
-        """(rows, columns): the standardised features that the readout takes."""
+        """Return the standardised features (rows, columns) that the readout takes."""
         return self._in_blocks(rows, lambda features: features).numpy()
 
     def _in_blocks(self, rows: Any, reduce: Callable[[Tensor], Tensor]) -> Tensor:

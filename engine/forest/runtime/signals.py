@@ -1,4 +1,4 @@
-"""Features of series (rows, channels, steps). Exported models carry a copy of this file.
+"""These functions compute features of series, which have shape (rows, channels, steps).
 
 Products are taken in float64 and then rounded, so that a comparison comes out the same for a row
 alone as for a row in a batch.
@@ -13,25 +13,25 @@ from torch import Tensor
 
 TAPS = 9
 SHAPELET_TAPS = 11
-_RIVALS = 8
+_HYDRA_GROUP = 8
 
 
 @lru_cache(maxsize=256)
 def fixed_normal(shape: tuple[int, ...], seed: int, device: torch.device) -> Tensor:
-    """RandomState's stream is frozen, so these are the same under every numpy."""
+    """Draw standard normal values from RandomState, whose stream is the same in every numpy."""
     values = np.random.RandomState(seed % 2**32).standard_normal(shape)
     return torch.tensor(values, dtype=torch.float32, device=device)
 
 
 def as_series(x: Tensor) -> Tensor:
-    """(rows, channels, steps) with no gaps, also from (rows, steps)."""
+    """Return `x` as (rows, channels, steps) with zeros at gaps. It may also be (rows, steps)."""
     if x.dim() not in (2, 3) or not x.shape[-1]:
         raise ValueError(f"series are (rows, steps) or (rows, channels, steps), not {x.shape}")
     return (x if x.dim() == 3 else x[:, None]).detach().float().nan_to_num(0, 0, 0)
 
 
 def stretched(x: Tensor, length: Tensor, steps: int) -> Tensor:
-    """Each row's first `length` values, interpolated to `steps`."""
+    """Resample each row's first `length` values to `steps` values, by linear interpolation."""
     at = (torch.linspace(0, 1, steps, device=x.device) * (length[:, None] - 1))[:, None]
     below, above = (
         x.take_along_dim(index.long().clamp(0, x.shape[-1] - 1), -1)
@@ -41,7 +41,7 @@ def stretched(x: Tensor, length: Tensor, steps: int) -> Tensor:
 
 
 def windows(x: Tensor, taps: int, dilation: int, padded: bool) -> Tensor:
-    """(rows, channels * taps, positions) in float64. Padding continues a series at its mean."""
+    """Return float64 windows (rows, channels * taps, positions). Padding is at the series' mean."""
     x, reach = x.double(), (taps - 1) * dilation
     if padded:
         x = torch.nn.functional.pad(x - x.mean(-1, keepdim=True), (reach // 2, reach - reach // 2))
@@ -49,20 +49,20 @@ def windows(x: Tensor, taps: int, dilation: int, padded: bool) -> Tensor:
 
 
 def in_parts(x: Tensor, width: int, compute: Callable[[Tensor], Tensor]) -> Tensor:
-    """`compute` on few enough rows at a time that `width` values a step stay in the cache."""
+    """Apply `compute` to few enough rows at a time that `width` values a step fit in the cache."""
     elements = 2**26 if x.is_cuda else 2**18
     return torch.cat([compute(part) for part in x.split(1 + elements // (width * x.shape[-1]))])
 
 
 def responses(x: Tensor, kernels: Tensor, dilation: int, padded: bool = True) -> Tensor:
-    """(rows, kernels, positions), for `kernels` of shape (kernels, channels, taps)."""
+    """Convolve with `kernels` (kernels, channels, taps), and return (rows, kernels, positions)."""
     return (kernels.flatten(1).double() @ windows(x, kernels.shape[2], dilation, padded)).float()
 
 
 def pooled_responses(
     x: Tensor, kernels: Tensor, thresholds: Tensor, dilation: int, padded: bool
 ) -> Tensor:
-    """(rows, 3, features): how often a response passes a threshold, by how much, and where.
+    """Return (rows, 3, features): how often a response passes a threshold, by how much, and where.
 
     `thresholds` is (count, kernels). The poolings are three of MultiRocket's (Tan et al., 2022).
     """
@@ -83,21 +83,18 @@ def pooled_responses(
 
 
 def competing_kernels(x: Tensor, groups: int, seed: int) -> Tensor:
-    """Random kernels compete in groups at each step and dilation; wins and losses are counted.
-
-    The idea is Hydra's (Dempster et al., 2023).
-    """
+    """Tally each random kernel's wins and losses in its group (Hydra; Dempster et al., 2023)."""
     channels, steps = x.shape[1:]
     features = []
     for power in range(max(1, (steps - 1) // (TAPS - 1)).bit_length()):
-        kernels = fixed_normal((_RIVALS * groups, channels, TAPS), 64 * seed + power, x.device)
+        kernels = fixed_normal((_HYDRA_GROUP * groups, channels, TAPS), 64 * seed + power, x.device)
         kernels = kernels - kernels.mean(-1, keepdim=True)
         kernels = kernels / kernels.abs().sum((1, 2), keepdim=True)
 
         def compute(part: Tensor, kernels: Tensor = kernels, dilation: int = 2**power) -> Tensor:
-            rivals = responses(part, kernels, dilation).unflatten(1, (_RIVALS, groups))
+            rivals = responses(part, kernels, dilation).unflatten(1, (_HYDRA_GROUP, groups))
             most, least = rivals.amax(1, keepdim=True), rivals.amin(1, keepdim=True)
-            # Where a series is flat only rounding parts the rivals, and none has lost.
+            # Where a series is flat the kernels differ only by rounding, so none wins or loses.
             decided = most - least > 1e-9 * part.abs().amax((1, 2))[:, None, None, None]
             wins = ((rivals - most).sign_().add_(1).mul_(most.relu() * decided)).sum(-1)
             losses = (least - rivals).sign_().add_(1).mul_(decided).sum(-1)
@@ -108,7 +105,7 @@ def competing_kernels(x: Tensor, groups: int, seed: int) -> Tensor:
 
 
 def shaped_windows(x: Tensor, taps: int, dilation: int) -> Tensor:
-    """As `windows`, centred on each channel and scaled to length 1: their shapes alone."""
+    """Return `windows` centred on each channel and scaled to length 1, so only shape remains."""
     parts = windows(x, taps, dilation, False).unflatten(1, (-1, taps))
     parts = (parts - parts.mean(2, keepdim=True)).flatten(1, 2)
     floor = 1e-3 * x.double().std(-1, correction=0).mean(1)[:, None, None] + 1e-30
@@ -116,7 +113,7 @@ def shaped_windows(x: Tensor, taps: int, dilation: int) -> Tensor:
 
 
 def shapelet_matches(x: Tensor, shapelets: Tensor, thresholds: Tensor, dilation: int) -> Tensor:
-    """(rows, 3, shapelets): the distance to the best match, where it is, and how often one occurs.
+    """Return (rows, 3, shapelets): the best match's distance and position, and the match rate.
 
     These are the three features of the dilated shapelet transform (Guillaume et al., 2022).
     """
@@ -125,16 +122,16 @@ def shapelet_matches(x: Tensor, shapelets: Tensor, thresholds: Tensor, dilation:
         taps = shapelets.shape[1] // x.shape[1]
         similarity = (shapelets @ shaped_windows(part, taps, dilation)).float()
         steps, best = similarity.shape[-1], similarity.amax(-1, keepdim=True)
-        often = (similarity - thresholds[:, None]).relu_().sign_().mean(-1)
+        match_rate = (similarity - thresholds[:, None]).relu_().sign_().mean(-1)
         at_best = similarity.sub_(best).sign_().add_(1)
         place = at_best @ torch.arange(steps, device=x.device).float() / at_best.sum(-1) / steps
-        return torch.stack([(1.001 - best[..., 0]).sqrt(), place, often], 1)
+        return torch.stack([(1.001 - best[..., 0]).sqrt(), place, match_rate], 1)
 
     return in_parts(x, len(shapelets), compute)
 
 
 def interval_quantiles(x: Tensor, levels: int) -> Tensor:
-    """Quantiles of the whole series, its halves, quarters and so on, each overlapping the next.
+    """Return quantiles of the whole series, and of overlapping halves, quarters and so on.
 
     Every other one is taken about its interval's mean, as in QUANT (Dempster et al., 2024).
     """
@@ -151,7 +148,7 @@ def interval_quantiles(x: Tensor, levels: int) -> Tensor:
 
 
 def ascending(x: Tensor) -> Tensor:
-    """Sorted along the last dimension. On a CPU numpy is many times quicker than torch."""
+    """Sort along the last dimension. On a CPU this uses numpy, which is many times quicker."""
     if type(x) is not Tensor or x.device.type != "cpu" or x.requires_grad:
         return x.sort(-1).values
     return torch.from_numpy(np.sort(x.numpy(), -1))

@@ -1,4 +1,4 @@
-"""Turns an output's values into the standardised columns that the readout takes."""
+"""The readout takes each output's values as a block of standardised columns."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _GROUP_ELEMENTS = 2**19
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """One output on one split, as float32 of shape (columns, rows).
+    """A block holds one output's values on one split, as float32 of shape (columns, rows).
 
     Its columns' variances on the training rows add up to 1, however many there are, so a wide
     output weighs as much in the ridge penalty as a single column.
@@ -25,8 +25,7 @@ class Block:
     key: str
     train: Tensor
     test: Tensor
-    nonfinite: Tensor
-    """How many values were replaced by their column's training median."""
+    nonfinite: Tensor  # This many values were replaced by their column's training median.
 
     @cached_property
     def width(self) -> int:
@@ -38,44 +37,41 @@ class Block:
 
 
 def make_blocks(values: Mapping[str, Tensor], split: Split) -> Iterator[list[Block]]:
-    """From values of shape (rows,) or (rows, k). Only the split's training rows set the scaling.
+    """Standardise values of shape (rows,) or (rows, k), using the split's training rows alone.
 
-    Single columns are scaled many at a time, and come in the groups that they were made in.
+    Single columns are scaled many at a time, and each yielded list holds one such batch.
     """
     singles = [key for key, value in values.items() if value[0].numel() == 1]
     step = max(1, _GROUP_ELEMENTS // len(split.train))
     for keys in (singles[start : start + step] for start in range(0, len(singles), step)):
         x = torch.stack([values[key].reshape(-1).float() for key in keys])
-        nonfinite = _gaps(x)
+        nonfinite = _count_nonfinite(x)
         sides = [x.index_select(1, rows).T for rows in (split.train, split.test)]
         state = learn_scaling(sides[0], medians=bool(nonfinite.any()))
-        # The training rows lie within their own range.
+        # The training rows lie within their own range, so they need no clipping.
         inside = {name: value for name, value in state.items() if name not in ("low", "high")}
-        train, test = (
-            scaled(*pair).T.split(1) for pair in zip(sides, (inside, state), strict=True)
-        )
+        train, test = scaled(sides[0], inside).T.split(1), scaled(sides[1], state).T.split(1)
         # Each is converted alone, so that the cache can drop one without the others.
         yield [
-            Block(key, own.float(), other.float(), gaps)
-            for key, own, other, gaps in zip(keys, train, test, nonfinite, strict=True)
+            Block(key, on_train.float(), on_test.float(), gaps)
+            for key, on_train, on_test, gaps in zip(keys, train, test, nonfinite, strict=True)
         ]
     for key, value in values.items():
         if value[0].numel() > 1:
             x = value.reshape(len(value), -1).float()
-            nonfinite, rows = _gaps(x).sum(), x.index_select(0, split.train)
+            nonfinite, rows = _count_nonfinite(x).sum(), x.index_select(0, split.train)
             state = learn_block_scaling(rows, medians=bool(nonfinite))
-            yield [
-                Block(key, _transposed(rows, state), _transposed(x[split.test], state), nonfinite)
-            ]
+            scaled_sides = _scaled_transpose(rows, state), _scaled_transpose(x[split.test], state)
+            yield [Block(key, *scaled_sides, nonfinite)]
 
 
-def _gaps(x: Tensor) -> Tensor:
-    """How many values in each row are not finite. A sum shows quickly that none is."""
-    gappy = ~x.sum(1).isfinite()
-    return (~x.isfinite()).sum(1) if gappy.any() else gappy.long()
+def _count_nonfinite(x: Tensor) -> Tensor:
+    """Count the non-finite values in each row. A finite sum shows quickly that there are none."""
+    suspect = ~x.sum(1).isfinite()
+    return (~x.isfinite()).sum(1) if suspect.any() else suspect.long()
 
 
-def _transposed(x: Tensor, state: Learned) -> Tensor:
+def _scaled_transpose(x: Tensor, state: Learned) -> Tensor:
     result = x.new_empty(x.shape[::-1])
     for start in range(0, x.shape[1], step := part_width(x)):
         part = slice(start, start + step)

@@ -1,4 +1,4 @@
-"""Gram blocks, kept between configurations and steps."""
+"""The Gram matrices of blocks are cached here between configurations and steps."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -12,15 +12,14 @@ _MIN_CAPACITY = 1024
 
 
 class GramTable:
-    """The inner products of the blocks met so far, on one split under one weighting.
+    """The table holds the inner products of the blocks met so far, for one split and weighting.
 
     Only pairs that some configuration uses are ever computed. When the table is full it starts
     afresh with the blocks in use, so its size stays within a multiple of one Gram matrix.
     """
 
     def __init__(self) -> None:
-        self._place: dict[str, tuple[int, int]] = {}
-        """A block's number, and its first column."""
+        self._place: dict[str, tuple[int, int]] = {}  # A key gives a number and a first column.
         self._used = 0
         self._known = np.zeros((0, 0), bool)
         self._products = torch.empty(0, 0, device="cpu")
@@ -30,7 +29,7 @@ class GramTable:
         return self._products.nbytes
 
     def gram(self, blocks: Sequence[Block], chunks: Callable[[], Iterable[Tensor]]) -> Tensor:
-        """Z Zᵀ of `blocks`. `chunks` yields Z (columns, rows) in float64, some rows at a time."""
+        """Return Z Zᵀ for `blocks`. `chunks` yields Z (columns, rows) in float64, in row ranges."""
         self._make_room(blocks)
         numbers, firsts = np.array([self._place[block.key] for block in blocks]).T
         widths = np.array([block.width for block in blocks])
@@ -42,11 +41,11 @@ class GramTable:
         if unknown.any():
             # Each unknown pair is computed from the side of its newer block.
             stale = (unknown & (numbers[:, None] >= numbers)).any(1)
-            own = torch.as_tensor(np.flatnonzero(np.repeat(stale, widths)), device=device)
-            products = sum((z if stale.all() else z[own]) @ z.T for z in chunks())
+            stale_at = torch.as_tensor(np.flatnonzero(np.repeat(stale, widths)), device=device)
+            products = sum((z if stale.all() else z[stale_at]) @ z.T for z in chunks())
             assert isinstance(products, Tensor)
-            self._products[every[own, None], every] = products
-            self._products[every[:, None], every[own]] = products.T
+            self._products[every[stale_at, None], every] = products
+            self._products[every[:, None], every[stale_at]] = products.T
             self._known[pairs] = True
         return self._products[every[:, None], every]
 
@@ -79,5 +78,5 @@ class GramTable:
 
 
 def _ranges(firsts: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """`arange(first, first + width)` for each pair, joined."""
+    """Concatenate `arange(first, first + width)` over the pairs of `firsts` and `widths`."""
     return np.repeat(firsts - (np.cumsum(widths) - widths), widths) + np.arange(widths.sum())

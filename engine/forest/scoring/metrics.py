@@ -1,7 +1,7 @@
-"""The metrics, on the device, for many predictions or many resamples at once.
+"""The metrics run on the device, for many predictions or many resamples at once.
 
 Each takes `predicted` (..., rows, C), which holds a logit for each class or a single number, the
-truth `y` (rows,) and row `weights` (..., rows), and gives (...,).
+truth `y` (rows,) and row `weights` (..., rows). It returns a tensor of shape (...,).
 """
 
 from collections.abc import Callable
@@ -20,16 +20,18 @@ def _mean(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum(-1) / weights.sum(-1)
 
 
-def _membership(codes: Tensor, predicted: Tensor) -> Tensor:
-    """(..., C, rows)"""
+def _one_hot(codes: Tensor, predicted: Tensor) -> Tensor:
+    """Return the class `codes` in one-hot form, with shape (..., C, rows)."""
     classes = torch.arange(predicted.shape[-1], device=predicted.device)
     return codes[..., None, :] == classes[:, None]
 
 
 def _ranked(predicted: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
-    """For each class against the rest, with rows in rising order of score: the weight of each
-    positive and each negative, and where each row's run of tied scores starts and ends."""
-    positive = _membership(y, predicted)
+    """Sort the rows by rising score, for each class against the rest.
+
+    Return the positives' weights, the negatives' weights, and where each row's ties start and end.
+    """
+    positive = _one_hot(y, predicted)
     if predicted.shape[-1] == 2:
         scores, positive = (predicted[..., 1] - predicted[..., 0])[..., None, :], positive[1:]
     else:
@@ -37,35 +39,33 @@ def _ranked(predicted: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, ...]
     order, start, end, positive, weights = torch.broadcast_tensors(
         *tied_order(scores.contiguous()), positive, weights[..., None, :]
     )
-    return (
-        (weights * positive).gather(-1, order),
-        (weights * ~positive).gather(-1, order),
-        start,
-        end,
-    )
+    positives, negatives = ((weights * side).gather(-1, order) for side in (positive, ~positive))
+    return positives, negatives, start, end
 
 
-def _before(weights: Tensor, position: Tensor) -> Tensor:
+def _weight_before(weights: Tensor, position: Tensor) -> Tensor:
     return torch.nn.functional.pad(weights.cumsum(-1), (1, 0)).gather(-1, position)
 
 
 def roc_auc(predicted: Tensor, y: Tensor, weights: Tensor) -> Tensor:
     positive, negative, start, end = _ranked(predicted, y, weights)
-    beaten = (_before(negative, start) + _before(negative, end)) / 2
+    beaten = (_weight_before(negative, start) + _weight_before(negative, end)) / 2
     return (_mean(beaten, positive) / negative.sum(-1)).nanmean(-1)
 
 
 def average_precision(predicted: Tensor, y: Tensor, weights: Tensor) -> Tensor:
     positive, negative, start, _ = _ranked(predicted, y, weights)
-    found, wrong = (w.sum(-1, keepdim=True) - _before(w, start) for w in (positive, negative))
+    found, wrong = (
+        w.sum(-1, keepdim=True) - _weight_before(w, start) for w in (positive, negative)
+    )
     return _mean(found / (found + wrong).clamp(min=1e-12), positive).nanmean(-1)
 
 
-def _counts(predicted: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For each class, the weight of rows that are in it, are put in it, and both."""
-    actual, called = _membership(y, predicted), _membership(predicted.argmax(-1), predicted)
+def _counts(predicted: Tensor, y: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
+    """Return, for each class, the weight of its actual, predicted and true positives."""
+    actual, called = _one_hot(y, predicted), _one_hot(predicted.argmax(-1), predicted)
     weights = weights[..., None, :]
-    return tuple((rows * weights).sum(-1) for rows in (actual, called, actual & called))  # type: ignore[return-value]
+    return tuple((rows * weights).sum(-1) for rows in (actual, called, actual & called))
 
 
 def accuracy(predicted: Tensor, y: Tensor, weights: Tensor) -> Tensor:
@@ -78,14 +78,14 @@ def balanced_accuracy(predicted: Tensor, y: Tensor, weights: Tensor) -> Tensor:
 
 
 def f1(predicted: Tensor, y: Tensor, weights: Tensor) -> Tensor:
-    """Of the positive class; with more than two, the mean over classes."""
+    """Return the positive class's F1, or the macro average if there are more than two classes."""
     actual, called, both = _counts(predicted, y, weights)
     each = 2 * both / (actual + called)
     return each[..., 1] if predicted.shape[-1] == 2 else each.nanmean(-1)
 
 
 def log_loss(predicted: Tensor, y: Tensor, weights: Tensor) -> Tensor:
-    return _mean(-(predicted.log_softmax(-1).mT * _membership(y, predicted)).sum(-2), weights)
+    return _mean(-(predicted.log_softmax(-1).mT * _one_hot(y, predicted)).sum(-2), weights)
 
 
 def rmse(predicted: Tensor, y: Tensor, weights: Tensor) -> Tensor:
@@ -111,13 +111,13 @@ METRICS: dict[str, Metric] = {
 
 
 def score(metric: str, predicted: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
-    """The metric, negated where lower is better."""
+    """Return the metric, negated if lower is better, so that a higher score is always better."""
     value = METRICS[metric](predicted, y, torch.ones_like(y) if weights is None else weights)
     return -value if metric in MINIMISED_METRICS else value
 
 
 def resampled(metric: str, predicted: Tensor, y: Tensor, unit: Tensor, draws: int) -> Tensor:
-    """(draws, ...): `score` under the Bayesian bootstrap, which weighs whole units at random."""
+    """Return scores (draws, ...) under the Bayesian bootstrap, which reweights whole units."""
     _, unit = unit.unique(return_inverse=True)
     units = int(unit.max()) + 1
     rng = np.random.default_rng(0)

@@ -1,11 +1,11 @@
-"""Puts rows in order, for the metrics and diagnostics that go by rank."""
+"""The metrics and diagnostics that depend on ranks sort their rows here."""
 
 import torch
 from torch import Tensor
 
 
 def tied_order(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Along the last dimension: the rising order, and where each place's ties start and end."""
+    """Argsort the last dimension, and also return where each position's ties start and end."""
     # On a CPU numpy sorts several times faster than torch.
     order = torch.from_numpy(x.numpy().argsort()) if x.is_cpu else x.argsort()
     places = torch.arange(1, x.shape[-1], device=x.device)

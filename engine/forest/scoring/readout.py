@@ -1,4 +1,4 @@
-"""Fits the ridge readout of many configurations on one split, with alpha by leave-one-out."""
+"""The readout is a ridge regression with alpha chosen by leave-one-out (EvoForest section 3)."""
 
 import time
 from collections import defaultdict
@@ -19,23 +19,20 @@ Design = Sequence[Block]
 
 _BATCH_ELEMENTS = {"cpu": 2**21, "cuda": 2**27}
 _CHUNK_ELEMENTS = {"cpu": 2**23, "cuda": 2**27}
-_WIDE = 64
-_QUICK_ROWS_PER_COLUMN = 40
-_LEAST_ROOM = 0.01
+_WIDE_COLUMNS = 64
+_FLOAT32_ROWS_PER_COLUMN = 40
+_MIN_LEVERAGE_GAP = 0.01
 
 
 @dataclass(frozen=True)
 class FittedReadout:
-    """One readout. T is the number of target columns."""
+    """This is the ridge fit of one design. T is the number of target columns."""
 
     alpha: Tensor
-    coefficients: Tensor
-    """(columns, T)"""
+    coefficients: Tensor  # (columns, T)
     intercept: Tensor
-    left_out: Tensor
-    """(training rows, T): each one's score under the fit to the others."""
-    scores: Tensor
-    """(test rows, T)"""
+    left_out: Tensor  # (training rows, T). Each row is scored by the fit to all the others.
+    scores: Tensor  # (test rows, T)
 
     @property
     def size(self) -> int:
@@ -43,7 +40,7 @@ class FittedReadout:
 
 
 class Readout:
-    """Ridge with an intercept on one split's training rows, under one weighting."""
+    """A readout fits many designs, with an intercept, on one split under one row weighting."""
 
     def __init__(
         self,
@@ -53,14 +50,15 @@ class Readout:
         key: tuple[str, ...],
         beat: Callable[[], None] = lambda: None,
     ) -> None:
-        """`targets` is (rows, T); `weights` have mean 1. `key` names the split, and then the terms
-        that made the weights; empty, nothing is cached. `beat` is called as work goes on."""
+        """Take `targets` (rows, T), `weights` with mean 1, and a heartbeat to call as work goes on.
+
+        `key` names the split and then the terms behind the weights. If empty, nothing is cached.
+        """
         self._cache, self._key, self._beat = cache, key, beat
         self._raw_targets = targets
         self._weights = weights
-        self._share = (torch.ones_like(targets[:, 0]) if weights is None else weights) / len(
-            targets
-        )
+        row_weights = torch.ones_like(targets[:, 0]) if weights is None else weights
+        self._share = row_weights / len(targets)
         # A row of weight zero still needs its left-out score, which is found by dividing by this.
         self._root = (self._share * len(targets)).sqrt().clamp(min=1e-9)
         self._mean = self._share @ targets
@@ -90,7 +88,7 @@ class Readout:
         return [fitted[index] for index in range(len(designs))]
 
     def _means(self, blocks: Sequence[Block]) -> Tensor:
-        """Blocks come centred for equal weights."""
+        """Return the weighted column means. Under equal weights the blocks are already centred."""
         if self._weights is None:
             return self._share.new_zeros(sum(block.width for block in blocks))
         return torch.cat([block.train.double() @ self._share for block in blocks])
@@ -103,17 +101,17 @@ class Readout:
         parts = [slice(start, start + step) for start in range(0, rows, step)]
 
         def stack(part: slice) -> tuple[Tensor, Tensor]:
-            """To work on quickly, and exactly."""
+            """Return the designs' rows twice: in float32 if that is safe, and in float64."""
             self._beat()
             single, z = (x.view(len(designs), width, -1) for x in self._train.of(blocks, part))
             if self._weights is not None:
                 return (z := (z - means).mul_(self._root[part])), z
-            return single if rows >= _QUICK_ROWS_PER_COLUMN * width else z, z
+            return single if rows >= _FLOAT32_ROWS_PER_COLUMN * width else z, z
 
-        only = stack(parts[0]) if len(parts) == 1 else None
+        whole = stack(parts[0]) if len(parts) == 1 else None
 
         def chunks(which: int | slice = slice(None)) -> Iterator[Tensor]:
-            return ((only or stack(part))[1][which] for part in parts)
+            return ((whole or stack(part))[1][which] for part in parts)
 
         grams = [self._table.gram(d, partial(chunks, index)) for index, d in enumerate(designs)]
         values, vectors = ridge.eigen(torch.stack(grams))
@@ -124,15 +122,15 @@ class Readout:
             given = (values, projected, self._targets[:, part], self._share[part])
             return ridge.leave_one_out(vectors.mT.to(z.dtype) @ z, *(x.to(z.dtype) for x in given))
 
-        # This is most of the work, and float32 halves it. That is exact enough unless a row all
-        # but decides its own fit, and it only serves to choose alpha and to calibrate.
+        # This is most of the work, and float32 halves it. It is precise enough unless a row's
+        # leverage is close to 1, as the result only serves to choose alpha and to calibrate.
         residuals = []
         for part in parts:
-            quick, z = only or stack(part)
-            errors, room = leave_one_out(part, quick)
-            exact = quick is z or room >= _LEAST_ROOM
+            fast, z = whole or stack(part)
+            errors, leverage_gap = leave_one_out(part, fast)
+            exact = fast is z or leverage_gap >= _MIN_LEVERAGE_GAP
             residuals.append(errors if exact else leave_one_out(part, z)[0])
-        alpha, left_out = self._best(residuals)
+        alpha, left_out = self._choose_alpha(residuals)
         coefficients = vectors @ (projected / (values + alpha[:, None])[..., None])
         return [
             self._fitted(*each)
@@ -150,7 +148,7 @@ class Readout:
         rotated = values.sqrt()[:, None] * vectors.T
         projected = rotated @ self._targets.T
         residuals, _ = ridge.leave_one_out(rotated, values, projected, self._targets, self._share)
-        (alpha,), (left_out,) = self._best([residuals[None]])
+        (alpha,), (left_out,) = self._choose_alpha([residuals[None]])
         dual = vectors @ (vectors.T @ self._targets.T / (values + alpha)[:, None])
         dual *= self._root[:, None]
         means = self._means(design)
@@ -159,13 +157,13 @@ class Readout:
         return self._fitted(design, alpha, coefficients, means, left_out)
 
     def _kernel(self, design: Design) -> Tensor:
-        """Zᵀ Z. Each wide block's share is cached."""
+        """Return the linear kernel Zᵀ Z, and cache each wide block's share of it."""
         kernel = self._share.new_zeros(len(self._share), len(self._share))
-        if narrow := [block.train for block in design if block.width < _WIDE]:
+        if narrow := [block.train for block in design if block.width < _WIDE_COLUMNS]:
             z = torch.cat(narrow).double()
             kernel.addmm_(z.T, z)
         for block in design:
-            if block.width >= _WIDE:
+            if block.width >= _WIDE_COLUMNS:
                 key = ("kernel", self._key[:1], block.key)
                 share = self._cache.get(key)
                 if share is None:
@@ -178,8 +176,8 @@ class Readout:
                 kernel += share
         return kernel
 
-    def _best(self, residuals: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """From chunks of (designs, alphas, T, rows), each design's alpha and left-out scores."""
+    def _choose_alpha(self, residuals: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Pick each alpha and its left-out scores from residuals (designs, alphas, T, rows)."""
         errors = torch.stack([r.square().sum((2, 3)).double() for r in residuals])
         best = errors.sum(0).argmin(1)
         each = torch.arange(len(best), device=best.device)

@@ -1,4 +1,4 @@
-"""Ridge regression in the eigenbasis, as pure functions on tensors.
+"""These pure functions solve ridge regression, and its leave-one-out error, in the eigenbasis.
 
 A design Z is (columns, rows) and centred. With Z Zᵀ = V diag(λ) Vᵀ, its rotation W = Vᵀ Z gives
 the hat matrix H(α) = Wᵀ diag(1 / (λ + α)) W for every α at once. Leading dimensions are batches.
@@ -17,7 +17,7 @@ def alphas_like(x: Tensor) -> Tensor:
 
 
 def eigen(symmetric: Tensor) -> tuple[Tensor, Tensor]:
-    """Eigenvalues, none below zero, and eigenvectors of a Gram or kernel matrix."""
+    """Return the eigenvalues, clipped at zero, and eigenvectors of a Gram or kernel matrix."""
     # A near-constant or repeated column leaves many equal eigenvalues near zero, on which
     # LAPACK can fail to converge. Shifting them away from zero changes no eigenvector.
     eye = torch.eye(symmetric.shape[-1], dtype=symmetric.dtype, device=symmetric.device)
@@ -28,12 +28,11 @@ def eigen(symmetric: Tensor) -> tuple[Tensor, Tensor]:
 def leave_one_out(
     rotated: Tensor, values: Tensor, projected: Tensor, targets: Tensor, leverage: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Each row's residual under the fit to all other rows, as (..., alphas, T, rows), and the
-    least distance of any row's leverage from 1.
+    """Return the leave-one-out residuals (..., alphas, T, rows), and the least 1 - Hᵢᵢ of any row.
 
-    `values` is λ (..., r); `rotated` is some rows of W (..., r, rows), and is overwritten;
-    `projected` is W y over all rows (..., r, T); `targets` is (T, rows); `leverage` (rows,) is the
-    intercept's share of the hat matrix's diagonal.
+    A row's residual under the fit to all other rows is (yᵢ - ŷᵢ) / (1 - Hᵢᵢ). `values` is λ (...,
+    r). `rotated` is W for some rows (..., r, rows), and is overwritten. `projected` is W y over all
+    rows (..., r, T). `targets` is (T, rows). `leverage` (rows,) is the intercept's share of Hᵢᵢ.
     """
     inverse = 1 / (values[..., None, :] + alphas_like(values)[:, None])
     weights = inverse[..., None, :] * projected.mT[..., None, :, :]
@@ -44,14 +43,14 @@ def leave_one_out(
 
 @dataclass(frozen=True)
 class Spectrum:
-    """λ and W of a design."""
+    """A spectrum holds a design's eigenvalues λ and its rotation W."""
 
     values: Tensor
     rotated: Tensor
 
     @classmethod
     def of(cls, design: Tensor) -> "Spectrum":
-        """Through the Gram matrix or the kernel, whichever is smaller."""
+        """Decompose the design's Gram matrix or its kernel matrix, whichever is smaller."""
         if design.shape[-2] <= design.shape[-1]:
             values, vectors = eigen(design @ design.mT)
             return cls(values, vectors.mT @ design)
@@ -59,17 +58,17 @@ class Spectrum:
         return cls(values, values.sqrt()[..., None] * vectors.mT)
 
     def partial_out(self, x: Tensor, alpha: Tensor | float) -> Tensor:
-        """x (I - H)^½ for x of shape (k, rows).
+        """Partial this design out of `x` (k, rows), by returning x (I - H)^½.
 
-        Ridge on columns and targets treated so gives those columns the same coefficients as a
-        joint fit beside this design would.
+        Ridge on columns and targets treated so gives those columns the same coefficients as a joint
+        fit beside this design would.
         """
         total = self.values + alpha
         factor = 1 / (total * (1 + (alpha / total).sqrt()))
         return x - (x @ self.rotated.T * factor) @ self.rotated
 
     def evidence(self, residual: Tensor) -> Tensor:
-        """(..., alphas): the gain in log marginal likelihood from fitting `residual` (T, rows)."""
+        """Return the gain in log marginal likelihood (..., alphas) on `residual` (T, rows)."""
         alphas = alphas_like(residual)[:, None]
         values = self.values[..., None, :]
         energy = (self.rotated @ residual.T).square().sum(-1)[..., None, :]

@@ -1,4 +1,4 @@
-"""Lays blocks side by side for the readout, copying only what differs from the last design."""
+"""The readout's design matrix is assembled here from blocks."""
 
 from collections.abc import Sequence
 from itertools import accumulate, groupby
@@ -11,7 +11,7 @@ from evogrove.engine.forest.scoring.columns import Block
 
 
 class Stack:
-    """Configurations mostly share their columns, so most of one design is the next one's too."""
+    """A stack copies only the blocks that differ from the last design, as most are shared."""
 
     def __init__(self, side: Literal["train", "test"]) -> None:
         self._side = side
@@ -20,8 +20,10 @@ class Stack:
         self._part = slice(0)
 
     def of(self, blocks: Sequence[Block], part: slice) -> tuple[Tensor, Tensor]:
-        """`part` of the rows as (columns, rows), in float32 and float64. The next call overwrites
-        both, and the caller must not."""
+        """Return `part` of the rows as (columns, rows), in both float32 and float64.
+
+        The next call overwrites both tensors, and the caller must not change them.
+        """
         ends = [0, *accumulate(block.width for block in blocks)]
         first: Tensor = getattr(blocks[0], self._side)
         shape = (ends[-1], first[:, part].shape[1])
@@ -31,8 +33,8 @@ class Stack:
             self._placed = set()
         wanted = [(block.key, start) for block, start in zip(blocks, ends, strict=False)]
         placed = self._placed if part == self._part else set()
-        for there, group in groupby(range(len(blocks)), lambda index: wanted[index] in placed):
-            if not there:
+        for in_place, group in groupby(range(len(blocks)), lambda index: wanted[index] in placed):
+            if not in_place:
                 run = list(group)
                 values = [getattr(blocks[index], self._side) for index in run]
                 columns = slice(ends[run[0]], ends[run[-1] + 1])

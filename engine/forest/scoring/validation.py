@@ -1,4 +1,4 @@
-"""Scores plans by cross-validation. All that learns sees only a fold's training rows."""
+"""Plans are scored by cross-validation. Whatever learns sees only a fold's training rows."""
 
 import time
 from collections import defaultdict
@@ -25,18 +25,16 @@ _GROUP_ELEMENTS = 2**22
 
 @dataclass(frozen=True)
 class FoldResult:
-    """A plan on one split."""
+    """This is the result of one plan on one split."""
 
     fitted: FittedReadout
-    predicted: Tensor
-    """For the test rows: logits, or the number."""
-    figures: Tensor
-    """The score, and the sum of squared errors of the readout's scores."""
+    predicted: Tensor  # These are the test rows' logits, or their predicted numbers.
+    figures: Tensor  # It holds the metric's score, then the readout's sum of squared errors.
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A plan on every fold."""
+    """A trial is a plan with its result on every fold, and their mean score and squared error."""
 
     plan: Plan
     results: tuple[FoldResult, ...]
@@ -45,7 +43,7 @@ class Trial:
 
 
 class CrossValidation:
-    """The folds of one set of samples."""
+    """This class fits and scores plans on the folds of one set of samples, with caching."""
 
     def __init__(self, executor: Executor, splits: Sequence[Split], metric: str) -> None:
         self.executor = executor
@@ -56,7 +54,7 @@ class CrossValidation:
 
     @cached_property
     def rows(self) -> Tensor:
-        """Every fold's test rows, in the order in which their results are joined."""
+        """These are all the folds' test rows, in the order in which their results are joined."""
         return torch.cat([split.test for split in self.splits])
 
     @cached_property
@@ -64,18 +62,18 @@ class CrossValidation:
         return torch.cat([self.samples.targets(split, split.test) for split in self.splits])
 
     def trials(self, plans: Sequence[Plan]) -> list[Trial]:
-        """Of those `plans` that can be evaluated. The executor notes why the others cannot."""
+        """Cross-validate the plans. Those that fail get no trial, and the executor notes why."""
         by_split = [self.results(plans, split) for split in self.splits]
-        sound = [
+        working = [
             (plan, tuple(filter(None, results)))
             for plan, *results in zip(plans, *by_split, strict=True)
             if all(results)
         ]
-        if not sound:
+        if not working:
             return []
-        figures = torch.stack([result.figures for _, results in sound for result in results])
-        means = figures.view(len(sound), -1, 2).mean(1).tolist()
-        return [Trial(*trial, *mean) for trial, mean in zip(sound, means, strict=True)]
+        figures = torch.stack([result.figures for _, results in working for result in results])
+        means = figures.view(len(working), -1, 2).mean(1).tolist()
+        return [Trial(*trial, *mean) for trial, mean in zip(working, means, strict=True)]
 
     def results(self, plans: Sequence[Plan], split: Split) -> list[FoldResult | None]:
         keys = [_key(plan, split) for plan in plans]
@@ -87,7 +85,7 @@ class CrossValidation:
         return [found[key] for key in keys]
 
     def blocks(self, terms: Iterable[Term], split: Split) -> dict[str, Block]:
-        """By key, for those outputs that can be computed."""
+        """Return the block of each output that can be computed, by its term's key."""
         unique = {term.key: term for term in terms}
         blocks = {key: self.cache.get(("block", key, split.name)) for key in unique}
         missing = [unique[key] for key, block in blocks.items() if block is None]
@@ -107,7 +105,7 @@ class CrossValidation:
         return [blocks[term.key] for term in terms]
 
     def remainder(self, plan: Plan, split: Split, picked: Tensor) -> "Remainder":
-        """What `plan` leaves unexplained on the `picked` ones of the split's training rows."""
+        """Return what `plan` leaves unexplained on the training rows at the positions `picked`."""
         targets = self.samples.targets(split, split.train[picked]).T
         if not plan.outputs:
             return Remainder(None, 0.0, targets)
@@ -156,9 +154,9 @@ class CrossValidation:
         weights: Tensor | None,
         split: Split,
     ) -> FittedReadout | None:
-        """Iteratively reweighted least squares, on leave-one-out residuals.
+        """Refit by iteratively reweighted least squares with `ridge_g` (EvoForest section 3).
 
-        A wide readout fits its own rows almost exactly, so those residuals would say nothing.
+        The residuals are leave-one-out, since a wide readout fits its own rows almost exactly.
         """
         if plan.reweight is None:
             return fitted
@@ -186,28 +184,30 @@ class CrossValidation:
         loss = (scores - samples.targets(split, split.test)).square().sum((1, 2))
         score = metrics.score(self.metric, predicted, samples.y[split.test])
         figures = torch.stack([score, loss], 1)
-        # Copies, so that the cache does not hold a whole batch for the sake of one result.
+        # These are copied so that the cache does not hold a whole batch for one result's sake.
         return [
-            FoldResult(replace(fitted, left_out=fitted.left_out.clone()), own.clone(), figure)
-            for fitted, own, figure in zip(fits, predicted, figures, strict=True)
+            FoldResult(
+                replace(fitted, left_out=fitted.left_out.clone()), prediction.clone(), figure
+            )
+            for fitted, prediction, figure in zip(fits, predicted, figures, strict=True)
         ]
 
 
 class Remainder:
-    """Partials a fitted design out of further columns, and out of the targets."""
+    """A remainder partials a fitted design out of the targets, and out of further columns."""
 
     def __init__(self, spectrum: Spectrum | None, alpha: Tensor | float, targets: Tensor) -> None:
         self._spectrum, self._alpha = spectrum, alpha
         self.targets = self.of(targets)
 
     def of(self, columns: Tensor) -> Tensor:
-        """`columns` is (k, rows) in float64."""
+        """Centre float64 `columns` (k, rows), and partial the design out of them."""
         columns = _centred(columns)
         return self._spectrum.partial_out(columns, self._alpha) if self._spectrum else columns
 
 
 def joined_scores(results: Iterable[FoldResult]) -> Tensor:
-    """(rows, T): the readout's score for every row, from the fold that did not train on it."""
+    """Return the readout's out-of-fold scores for all rows, with shape (rows, T)."""
     return torch.cat([result.fitted.scores for result in results])
 
 

@@ -1,10 +1,11 @@
-"""Decides what of a mutation to keep, so that the score does not climb on noise.
+"""A mutation is accepted or rejected here, in such a way that the score does not climb on noise.
 
 A change is judged by its *evidence*: the log likelihood ratio of the new and the old predictions
 on rows that neither was fitted to. If the change is worthless, that ratio has an expectation of
 at most about 1, so it passes a bar of b nats with probability under exp(-b). The bar rises with
 the logarithm of the mutations tried since the last gain, and of the choices made on the rows that
-judge this one, which keeps a long run of them from finding a winner by luck.
+judge this one, which keeps a long run of them from finding a winner by luck. The paper's rule
+(EvoForest section 3), which accepts any score that is no worse, is called *lenient* here.
 """
 
 import math
@@ -17,24 +18,19 @@ from torch import Tensor
 from evogrove.engine.forest.execution.terms import Term
 from evogrove.engine.forest.graph.structure import FITTING
 from evogrove.engine.forest.scoring import metrics
-from evogrove.engine.forest.scoring.validation import (
-    CrossValidation,
-    FoldResult,
-    Trial,
-    joined_scores,
-)
+from evogrove.engine.forest.scoring.validation import CrossValidation, Trial, joined_scores
 from evogrove.engine.forest.step.screening import output_cost, screen
 
 BASE_BAR = 1.0
 
 _SAME_SCORE = 1e-9
-_LEAST_VARIANCE = 1e-6
+_MIN_VARIANCE = 1e-6
 _RESAMPLES = 64
 
 
 @dataclass(frozen=True)
 class Option:
-    """One way to take a mutation."""
+    """An option is one way to accept a mutation, with its evidence and the bar that it faced."""
 
     trial: Trial
     evidence: float
@@ -43,7 +39,7 @@ class Option:
 
 
 def evidence(new: Tensor, old: Tensor, targets: Tensor, unit: Tensor) -> Tensor:
-    """In nats, for scores `new` (..., rows, T) against `old` (rows, T).
+    """Return the log likelihood ratio, in nats, of scores `new` (..., rows, T) over `old`.
 
     The noise's variance is measured where the two differ, and over whole units of rows, so a few
     outliers or repeated rows cannot pass for much evidence.
@@ -53,42 +49,36 @@ def evidence(new: Tensor, old: Tensor, targets: Tensor, unit: Tensor) -> Tensor:
     size = change.square().sum((-2, -1))
     by_unit = torch.zeros_like(agreement).index_add_(-1, unit, agreement)
     variance = by_unit.square().sum(-1) / size.clamp(min=1e-300)
-    return (2 * agreement.sum(-1) - size) / (2 * variance.clamp(min=_LEAST_VARIANCE))
+    return (2 * agreement.sum(-1) - size) / (2 * variance.clamp(min=_MIN_VARIANCE))
 
 
 def bar(misses: int, choices: int) -> float:
-    """The evidence asked of the best of `choices`, after `misses` mutations with no gain."""
+    """Return the evidence that the best of `choices` needs after `misses` rejections in a row."""
     return BASE_BAR + math.log((1 + misses) * max(1, choices))
 
 
+@dataclass
 class Judge:
-    """Compares the trials of a mutated graph with the graph before it."""
+    """A judge compares a mutated graph's trials with the incumbent, the old graph's best trial."""
 
-    def __init__(
-        self,
-        validation: CrossValidation,
-        incumbent: Trial,
-        new: Collection[str],
-        removals: int,
-        misses: int,
-        lenient: bool,
-    ) -> None:
-        """`new` are the added alternatives. `lenient` is the paper's rule: any gain will do."""
-        self._validation = validation
-        self._incumbent = incumbent
-        self._new = frozenset(new)
-        self._removals = removals
-        self._misses = misses
-        self._lenient = lenient
+    validation: CrossValidation
+    incumbent: Trial
+    new: frozenset[str]  # These are the ids of the added alternatives.
+    removals: int
+    misses: int
+    lenient: bool
+
+    def __post_init__(self) -> None:
+        validation = self.validation
         self._output_cost = output_cost(validation.targets.numel())
         self._unit = validation.samples.unit[validation.rows].unique(return_inverse=True)[1]
 
     def ranked(self, trials: Sequence[Trial]) -> list[tuple[Trial, float]]:
-        """Best first, each with its merit over the first of `trials`, which changes least."""
-        if self._lenient:
+        """Sort trials best first, with each one's merit over `trials[0]`, which changes least."""
+        if self.lenient:
             merits = [trial.score - trials[0].score for trial in trials]
         else:
-            fresh = self._new & {id for t in trials for id in t.plan.configuration.values()}
+            fresh = self.new & {id for t in trials for id in t.plan.configuration.values()}
             merits = [
                 gain - math.log(len(fresh) + 1 if self._added(trial) & fresh else len(trials))
                 for trial, gain in zip(trials, self._evidence(trials, trials[0]), strict=True)
@@ -97,16 +87,16 @@ class Judge:
         return sorted(zip(trials, merits, strict=True), key=lambda pair: -pair[1])
 
     def decide(self, ranked: Sequence[Trial], useless: Collection[Term]) -> Option:
-        """The first option that passes, or else the one that came closest.
+        """Return the first option that passes, or else the one that came closest.
 
-        `useless` are new outputs of the first trial that need not even be tried.
+        `useless` lists new outputs of the first trial that need not even be tried.
         """
         tried = []
         for option in self._options(ranked, useless):
             if option.passes:
                 return option
             tried.append(option)
-        changed = [o for o in tried if o.trial.loss != self._incumbent.loss] or tried
+        changed = [o for o in tried if o.trial.loss != self.incumbent.loss] or tried
         return max(changed, key=lambda option: option.evidence - option.bar)
 
     def _options(self, ranked: Sequence[Trial], useless: Collection[Term]) -> Iterator[Option]:
@@ -120,9 +110,9 @@ class Judge:
         The last is there so that a rejection reports on what was sent, not on the old graph.
         """
         whole = self._without(ranked[0], useless) or ranked[0]
-        choices = len(self._new) - len(self._new_outputs(ranked[0]))
+        choices = len(self.new) - len(self._new_outputs(ranked[0]))
         yield from self._output_options(whole, choices)
-        rivals = [trial for trial in ranked[1:] if trial.score > self._incumbent.score]
+        rivals = [trial for trial in ranked[1:] if trial.score > self.incumbent.score]
         if rivals and len(self._new_outputs(whole)) <= 1:
             yield self._option(max(rivals, key=lambda trial: trial.score), len(ranked))
         if choices and len(ranked) > 1:
@@ -131,77 +121,78 @@ class Judge:
     def _output_options(self, whole: Trial, choices: int) -> list[Option]:
         """Return the ways to take a trial's new outputs: all together, or after screening."""
         candidates, together = self._new_outputs(whole), self._option(whole, choices)
-        same_nodes = whole.plan.configuration == self._incumbent.plan.configuration
-        nothing_to_screen = len(candidates) <= (1 if same_nodes and not self._removals else 0)
-        if (self._lenient and together.passes) or nothing_to_screen:
+        same_nodes = whole.plan.configuration == self.incumbent.plan.configuration
+        nothing_to_screen = len(candidates) <= (1 if same_nodes and not self.removals else 0)
+        if (self.lenient and together.passes) or nothing_to_screen:
             return [together]
         if not (salvaged := self._salvaged(whole, candidates)):
             return [together]
         screened, nested_scores = salvaged
         # Outputs that screening passed over must pay double to be kept all together.
         price = 2 * self._output_cost * (len(whole.plan.outputs) - len(screened.plan.outputs))
-        worth_the_price = float(self._nats(joined_scores(whole.results), nested_scores)) > price
+        surplus = float(self._log_ratio(joined_scores(whole.results), nested_scores))
         # What screening left out is noise, unless it could not tell any one idea apart.
         none_picked = not self._added(screened) - {*screened.plan.configuration.values()}
-        too_dear = together.passes and together.evidence <= price
+        too_costly = together.passes and together.evidence <= price
         table = [
-            (worth_the_price, together),
+            (surplus > price, together),
             (True, self._option(screened, choices + 1, nested_scores)),
-            (none_picked, replace(together, passes=False, bar=price) if too_dear else together),
+            (none_picked, replace(together, passes=False, bar=price) if too_costly else together),
         ]
         return [option for offered, option in table if offered]
 
     def _new_outputs(self, trial: Trial) -> list[Term]:
-        return [term for term in trial.plan.outputs if term.alternative.id in self._new]
+        return [term for term in trial.plan.outputs if term.alternative.id in self.new]
 
     def _salvaged(self, whole: Trial, candidates: list[Term]) -> tuple[Trial, Tensor] | None:
-        """The outputs that most folds pick, and each fold's scores with its own picks.
+        """Return a trial of the outputs that most folds pick, and the scores of each fold's picks.
 
-        The second is the honest measure: no fold's test rows had a say in its picks.
+        Those nested scores are unbiased, because no fold's test rows had a say in its picks.
         """
-        validation, plan = self._validation, whole.plan
+        validation, plan = self.validation, whole.plan
         picks = [screen(validation, plan, candidates, split) for split in validation.splits]
-        results: list[FoldResult] = []
+        results = []
         for split, picked in zip(validation.splits, picks, strict=True):
             outputs = tuple(t for t in plan.outputs if t in picked or t not in candidates)
             if not outputs:
                 return None
-            results += filter(None, validation.results([replace(plan, outputs=outputs)], split))
+            results += validation.results([replace(plan, outputs=outputs)], split)
         losers = [t for t in candidates if 2 * sum(t in picked for picked in picks) < len(picks)]
         trial = self._without(whole, losers) if losers else None
-        if trial is None or len(results) < len(picks):
+        if trial is None or not all(results):
             return None
-        return trial, joined_scores(results)
+        return trial, joined_scores(filter(None, results))
 
     def _without(self, trial: Trial, terms: Collection[Term]) -> Trial | None:
         outputs = tuple(term for term in trial.plan.outputs if term not in terms)
         plans = [replace(trial.plan, outputs=outputs)] if outputs else []
-        return next(iter(self._validation.trials(plans)), None)
+        return next(iter(self.validation.trials(plans)), None)
 
     def _added(self, trial: Trial) -> frozenset[str]:
-        return self._new & frozenset().union(*(term.ancestry for term in trial.plan.roots))
+        return self.new & frozenset().union(*(term.ancestry for term in trial.plan.roots))
 
     def _option(self, trial: Trial, choices: int, nested: Tensor | None = None) -> Option:
-        (gain,) = self._evidence([trial], self._incumbent)
+        (gain,) = self._evidence([trial], self.incumbent)
         if nested is not None:
-            gain = min(gain, float(self._nats(nested, joined_scores(self._incumbent.results))))
-        needed = bar(self._misses, choices)
+            gain = min(gain, float(self._log_ratio(nested, joined_scores(self.incumbent.results))))
+        needed = bar(self.misses, choices)
         added = len(self._added(trial))
-        holds = trial.score >= self._incumbent.score - _SAME_SCORE
-        if self._lenient:
-            return Option(trial, gain, needed, holds and bool(added or self._removals))
-        saved = self._removals - added
+        no_worse = trial.score >= self.incumbent.score - _SAME_SCORE
+        if self.lenient:
+            return Option(trial, gain, needed, no_worse and bool(added or self.removals))
+        saved = self.removals - added
         if saved > 0:
             # A smaller graph need not be better, only not worse than its outputs were worth.
             needed = -self._output_cost * saved
-        return Option(trial, gain, needed, holds and gain > needed)
+        return Option(trial, gain, needed, no_worse and gain > needed)
 
-    def _nats(self, new: Tensor, old: Tensor) -> Tensor:
-        return evidence(new, old, self._validation.targets, self._unit)
+    def _log_ratio(self, new: Tensor, old: Tensor) -> Tensor:
+        return evidence(new, old, self.validation.targets, self._unit)
 
     def _evidence(self, trials: Sequence[Trial], old: Trial) -> list[float]:
         before = joined_scores(old.results)
-        gains = torch.stack([self._nats(joined_scores(t.results), before) for t in trials]).tolist()
+        ratios = [self._log_ratio(joined_scores(trial.results), before) for trial in trials]
+        gains = torch.stack(ratios).tolist()
         reweighted = [
             index
             for index, trial in enumerate(trials)
@@ -217,8 +208,8 @@ class Judge:
         return gains
 
     def _metric_evidence(self, new: Trial, old: Trial) -> float:
-        """z²/2 for the gain in the metric, with its standard error by a paired bootstrap."""
-        validation, samples = self._validation, self._validation.samples
+        """Return z²/2 for the gain in the metric, with a paired bootstrap's standard error."""
+        validation, samples = self.validation, self.validation.samples
         variance = 0.0
         for split, *pair in zip(validation.splits, new.results, old.results, strict=True):
             predicted = torch.stack([result.predicted for result in pair])

@@ -1,7 +1,7 @@
-"""Turns a mutation into a graph that runs: drops what fails, and trains what is new."""
+"""A mutation becomes a graph that runs once its failing parts are dropped and globals trained."""
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import torch
@@ -22,7 +22,7 @@ Faults = Mapping[Term, TermError]
 
 
 class CandidateGraph:
-    """An island's graph with a mutation applied, as it is brought to evaluation."""
+    """A candidate is an island's graph with a mutation applied, before it is judged."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class CandidateGraph:
         seed: int,
         limit: int,
     ) -> None:
-        """`blamed` gives, by id, why a new alternative or global stopped an earlier worker."""
+        """Apply the mutation. `blamed` says, by id, why a new part stopped an earlier worker."""
         self._validation = validation
         self._executor = validation.executor
         self._state = state
@@ -58,11 +58,11 @@ class CandidateGraph:
 
     @property
     def removals(self) -> int:
-        """How many of the old graph's alternatives are gone."""
+        """This many of the old graph's alternatives are gone."""
         return sum(id not in self.graph.by_id for id in self._state.graph.by_id)
 
     def evaluate(self) -> list[Trial]:
-        """The trials of the configurations that run; the first changes the old best least."""
+        """Return a trial for each configuration that runs. The first is nearest the old best."""
         refined = False
         while self.graph.outputs and (self.new or self.removals):
             self._executor.new = frozenset(self.new)
@@ -75,7 +75,7 @@ class CandidateGraph:
                 random.Random(f"{self._seed} {self._state.steps}"),
             )
             plans = self.plans(chosen)
-            if not refined and (touched := self._touched()):
+            if not refined and (touched := self._globals_to_refine()):
                 for split in self._validation.splits:
                     self._executor.values((t for plan in plans for t in plan.outputs), split)
                 if not self._blame(plans):
@@ -92,30 +92,28 @@ class CandidateGraph:
         return [planner.plan(configuration) for configuration in chosen]
 
     def useless(self, plan: Plan) -> dict[Term, str]:
-        """The plan's new outputs that are constant, or repeat an earlier one, and why."""
+        """Map each new output of the plan that is constant or a duplicate to the reason why."""
         new = self._executor.new
         if not any(term.alternative.id in new for term in plan.outputs):
             return {}
-        marks = []
+        fingerprints = []
         for split in self._validation.splits:
             design = self._validation.design(plan.outputs, split)
             # Outputs that differ only in scale, sign or offset have equal standardised columns,
             # and so equal products with any fixed vectors.
             steps = torch.arange(len(split.train), device=split.train.device).double()
-            probes = torch.stack(
-                [(steps.square() * 0.7548).sin(), (steps * 1.3247).cos()], 1
-            ).float()
-            marks.append(torch.stack([(b.train @ probes).abs().mean(0) for b in design]))
-            if len(marks) == 1:
+            waves = [(steps.square() * 0.7548).sin(), (steps * 1.3247).cos()]
+            probes = torch.stack(waves, 1).float()
+            fingerprints.append(torch.stack([(b.train @ probes).abs().mean(0) for b in design]))
+            if len(fingerprints) == 1:
                 missing = torch.stack([b.nonfinite / b.width for b in design]).tolist()
-        mark = torch.cat(marks, 1)
-        size = mark.sum(1)
-        same = (torch.cdist(mark, mark, p=1) <= 2e-5 * size).tril(-1)
+        fingerprint = torch.cat(fingerprints, 1)
+        size = fingerprint.sum(1)
+        same = (torch.cdist(fingerprint, fingerprint, p=1) <= 2e-5 * size).tril(-1)
         found = {}
-        first_twins = torch.where(same.any(1), same.int().argmax(1), -1).tolist()
-        for term, total, twin, gaps in zip(
-            plan.outputs, size.tolist(), first_twins, missing, strict=True
-        ):
+        twins = torch.where(same.any(1), same.int().argmax(1), -1).tolist()
+        sizes = size.tolist()
+        for term, total, twin, gaps in zip(plan.outputs, sizes, twins, missing, strict=True):
             if term.alternative.id not in new:
                 continue
             if gaps >= len(self._validation.samples.y):
@@ -127,7 +125,7 @@ class CandidateGraph:
         return found
 
     def _start_globals(self, starts: dict[str, str], blamed: Mapping[str, str]) -> dict[str, str]:
-        sound = {}
+        valid = {}
         for name, start in starts.items():
             id = f"globals.{name}"
             try:
@@ -138,10 +136,10 @@ class CandidateGraph:
                         value = refinement.starting_value(name, parse_start(start), self._seed)
                     copies = len(self._validation.splits)
                     self.trained[name] = freeze(value.expand(copies, *value.shape))
-                sound[name] = start
+                valid[name] = start
             except (LambdaError, TermError) as error:
                 self.fates.append(Fate(id, "failed", str(error), start))
-        return sound
+        return valid
 
     def _fail(self, reasons: Mapping[str, str]) -> None:
         by_id = self.graph.by_id
@@ -184,8 +182,8 @@ class CandidateGraph:
 
     def _broke_a_reader(self, faults: Faults, plans: Sequence[Plan]) -> dict[str, str]:
         """Blame each failed term's nearest new ancestor that is in no configuration that runs."""
-        sound = {id for plan in plans if self._runs(plan) for id in plan.configuration.values()}
-        suspects, reasons = self._executor.new - sound, dict[str, str]()
+        working = {id for plan in plans if self._runs(plan) for id in plan.configuration.values()}
+        suspects, reasons = self._executor.new - working, dict[str, str]()
         for term, fault in faults.items():
             ancestors = [t.alternative.id for t in reversed(in_order([term])[:-1])]
             if culprit := next((id for id in ancestors if id in suspects), ""):
@@ -202,7 +200,8 @@ class CandidateGraph:
         self.notes.append(f"No configuration runs: {term.alternative.id} {fault}.")
         return {}
 
-    def _touched(self) -> set[str]:
+    def _globals_to_refine(self) -> set[str]:
+        """Return the names of the globals that the new alternatives read."""
         return {name for id in self.new for name in self.graph.by_id[id].code.globals}
 
     def _refine(self, touched: set[str], plans: list[Plan]) -> None:
@@ -217,7 +216,7 @@ class CandidateGraph:
             (plan,) = self.plans([plans[index].configuration])
             iterations = refinement.COLD_ITERATIONS if cold else refinement.WARM_ITERATIONS
             self.trained |= refined_copies(
-                self._validation, plan, names, self.trained, iterations, self.notes.append
+                self._validation, plan, names, self.trained, iterations, self.notes
             )
 
 
@@ -227,19 +226,18 @@ def refined_copies(
     names: set[str],
     trained: Mapping[str, Trained],
     iterations: int,
-    note: Callable[[str], None],
+    notes: list[str],
 ) -> dict[str, Trained]:
-    """The globals `names`, with each split's copy refined on that split's training rows."""
+    """Refine each split's copy of the globals `names` on its training rows, and note a failure."""
     copies = {name: thaw(trained[name], validation.samples.device) for name in names}
     reason = ""
     for split in validation.splits:
         try:
-            for name, value in refinement.refine(
-                validation, plan, names, split, iterations
-            ).items():
+            refined = refinement.refine(validation, plan, names, split, iterations)
+            for name, value in refined.items():
                 copies[name][split.copy] = value
         except (refinement.NotRefinedError, TermError) as error:
             reason = str(error)
     if reason:
-        note(f"The globals {', '.join(sorted(names))} were not refined: {reason}.")
+        notes.append(f"The globals {', '.join(sorted(names))} were not refined: {reason}.")
     return {name: freeze(values) for name, values in copies.items()}

@@ -1,4 +1,4 @@
-"""Examines the best configuration's readout, output by output (EvoForest section 3).
+"""The diagnostics describe the best configuration output by output (EvoForest section 3).
 
 Everything is measured on rows that the readout was not fitted to. An output's *contribution* is
 its columns times their coefficients, which for a linear model is its exact SHAP value. Its
@@ -16,8 +16,8 @@ from evogrove.engine.forest.scoring.ranking import tied_order
 from evogrove.engine.forest.scoring.validation import CrossValidation, Trial
 
 HIGH_CORRELATION = 0.9
-_SLACK = 1e-3
-_CORRELATED = 16
+_JITTER = 1e-3
+_MAX_CORRELATED = 16
 _SAMPLE_ROWS = 600
 _MAX_ROWS = 20_000
 _MAX_ELEMENTS = 2**24
@@ -31,15 +31,14 @@ def diagnose(validation: CrossValidation, trial: Trial) -> Diagnostics:
     widths = [max(block.width for block in blocks) for blocks in zip(*designs, strict=True)]
     values, contributions, weights, targets, scores = [], [], [], [], []
     for split, design, result in zip(validation.splits, designs, trial.results, strict=True):
-        own = result.fitted.coefficients.split([block.width for block in design])
+        coefs = result.fitted.coefficients.split([block.width for block in design])
         tests = [block.test[:, ::stride].double() for block in design]
         values.append(torch.stack([test[0] for test in tests]))
-        contributions.append(torch.stack([w.T @ test for w, test in zip(own, tests, strict=True)]))
-        weights.append(
-            torch.stack(
-                [w[0] if k == 1 else w.norm(dim=0) for w, k in zip(own, widths, strict=True)]
-            )
+        contributions.append(
+            torch.stack([w.T @ test for w, test in zip(coefs, tests, strict=True)])
         )
+        per_output = [w[0] if k == 1 else w.norm(dim=0) for w, k in zip(coefs, widths, strict=True)]
+        weights.append(torch.stack(per_output))
         targets.append(samples.targets(split, split.test[::stride]))
         scores.append(result.fitted.scores[::stride])
 
@@ -56,13 +55,13 @@ def diagnose(validation: CrossValidation, trial: Trial) -> Diagnostics:
         table["shap"] *= samples.y.std()
     table["nonfinite"] = torch.stack([block.nonfinite for block in designs[0]]).double()
     folds = [torch.stack([result.figures[0], result.fitted.alpha]) for result in trial.results]
-    top = table["importance"].argsort(descending=True, stable=True)[:_CORRELATED]
+    top = table["importance"].argsort(descending=True, stable=True)[:_MAX_CORRELATED]
     figures, (fold_scores, alphas), leaders, correlations, (truth, predicted) = _to_host(
         torch.stack(list(table.values()), 1),
         torch.stack(folds, 1),
         top,
         correlation[top][:, top],
-        _sample(validation, trial),
+        _plot_sample(validation, trial),
     )
     features = []
     for index, term in enumerate(outputs):
@@ -92,14 +91,14 @@ def diagnose(validation: CrossValidation, trial: Trial) -> Diagnostics:
 
 
 def _to_host(*tensors: Tensor) -> list[Any]:
-    """As nested lists. They leave the device in one transfer."""
+    """Return the tensors as nested lists, moving them off the device in one transfer."""
     flat = torch.cat([tensor.flatten().double() for tensor in tensors]).cpu()
     parts = flat.split([tensor.numel() for tensor in tensors])
     return [part.view(t.shape).tolist() for part, t in zip(parts, tensors, strict=True)]
 
 
-def _sample(validation: CrossValidation, trial: Trial) -> Tensor:
-    """(2, rows): the truth and the out-of-fold prediction of some rows, for plots."""
+def _plot_sample(validation: CrossValidation, trial: Trial) -> Tensor:
+    """Return the truth and the out-of-fold prediction of some rows as (2, rows), for plots."""
     stride = 1 + len(validation.rows) // _SAMPLE_ROWS
     logits = torch.cat([result.predicted for result in trial.results])[::stride]
     if validation.samples.classes > 2:
@@ -118,10 +117,10 @@ def feature_table(
     scores: Tensor,
     classes: bool,
 ) -> tuple[dict[str, Tensor], Tensor]:
-    """One figure per output under each name, and the correlations of the outputs' signals.
+    """Return each named statistic for every output, and the correlations of the outputs' signals.
 
-    `values` is (outputs, rows); `contributions` is (outputs, T, rows); `weights` is (folds,
-    outputs, T); `single` marks the outputs of one column; `targets` and `scores` are (T, rows).
+    `values` is (outputs, rows), `contributions` is (outputs, T, rows), and `weights` is (folds,
+    outputs, T). `single` marks the outputs of one column. `targets` and `scores` are (T, rows).
     """
     energy = contributions.square().mean(2)
     focus = energy.argmax(1)
@@ -130,7 +129,7 @@ def feature_table(
     weight = weights[:, each, focus]
     target, residual = targets[focus], (targets - scores)[focus]
 
-    unit = _unit(signal)
+    unit = _normalised(signal)
     signed = unit @ unit.T
     correlation = signed.abs() * (each[:, None] != each)
     largest, closest = correlation.max(1)
@@ -139,11 +138,11 @@ def feature_table(
     if classes:
         standalone = 0.5 + _contrast(ranks, upper)[0].abs() / signal.shape[1]
     else:
-        standalone = (unit * _unit(target)).sum(1).square()
+        standalone = (unit * _normalised(target)).sum(1).square()
     difference, within = _contrast(signal, upper)
-    # Only the part that the others cannot stand in for counts, or two outputs that are almost
-    # alike would both look vital by cancelling each other.
-    inflation = torch.linalg.inv_ex(signed + _SLACK * (each[:, None] == each)).inverse.diagonal()
+    # Dividing by the variance inflation factor leaves the part that no other output can replace.
+    # Otherwise two nearly equal outputs would both look vital by cancelling each other.
+    inflation = torch.linalg.inv_ex(signed + _JITTER * (each[:, None] == each)).inverse.diagonal()
     size = (energy.sum(1) / inflation).sqrt()
     table = {
         "importance": size / size.sum(),
@@ -153,30 +152,30 @@ def feature_table(
         "max_corr": largest,
         "closest": closest.double(),
         "high_corrs": (correlation > HIGH_CORRELATION).sum(1).double(),
-        "residual_corr": (unit * _unit(residual)).sum(1),
-        "residual_corr_sq": (_unit(unit.square()) * _unit(residual)).sum(1),
-        "rank_corr": (_unit(ranks) * _unit(_ranks(targets))[focus]).sum(1),
+        "residual_corr": (unit * _normalised(residual)).sum(1),
+        "residual_corr_sq": (_normalised(unit.square()) * _normalised(residual)).sum(1),
+        "rank_corr": (_normalised(ranks) * _normalised(_ranks(targets))[focus]).sum(1),
         "effect_size": difference / within,
         "stability": weight.mean(0).abs() / weight.square().mean(0).sqrt(),
     }
     return {name: figure.nan_to_num(0, 0, 0) for name, figure in table.items()}, signed
 
 
-def _unit(x: Tensor) -> Tensor:
-    """Rows centred and of length 1, so that their products are correlations."""
+def _normalised(x: Tensor) -> Tensor:
+    """Centre each row and scale it to length 1, so that inner products are correlations."""
     centred = x - x.mean(1, keepdim=True)
     length = centred.norm(dim=1, keepdim=True)
     return torch.where(length > 1e-9 * x.norm(dim=1, keepdim=True), centred / length, 0)
 
 
 def _ranks(x: Tensor) -> Tensor:
-    """Along each row; ties share their mean rank."""
+    """Rank the values within each row, giving ties their mean rank."""
     order, start, end = tied_order(x := x.contiguous())
     return torch.empty_like(x).scatter_(1, order, (start + end).double() / 2)
 
 
 def _contrast(x: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean of the `upper` rows less the others', and the pooled standard deviation."""
+    """Return the `upper` samples' mean minus the others', and the pooled standard deviation."""
     high, low = (
         (x * side).sum(1, keepdim=True) / side.sum(1, keepdim=True) for side in (upper, ~upper)
     )

@@ -1,4 +1,4 @@
-"""Trains globals by L-BFGS under a throwaway linear head (EvoForest section 3, phase 1)."""
+"""Refinement trains globals by L-BFGS under a temporary head (EvoForest section 3, phase 1)."""
 
 import hashlib
 import math
@@ -26,24 +26,22 @@ _PATIENCE = 5
 _MAX_ROWS = 16_384
 _MAX_ELEMENTS = 2**22
 _MIN_ROWS = 4
-_DRAWING = threading.Lock()  # all threads share the generator that starting values come from
+_GENERATOR_LOCK = threading.Lock()  # All threads share the generator of starting values.
 
 
 class NotRefinedError(Exception):
-    """Why some globals keep the values that they had."""
+    """Some globals keep the values that they had, and the message says why."""
 
 
 def starting_value(name: str, source: str, seed: int) -> Tensor:
-    """A global's first value, drawn on the CPU so that it is the same for every device."""
+    """Draw a global's first value, on the CPU so that it is the same for every device."""
     digest = hashlib.blake2b(f"{seed} {name}".encode(), digest_size=7).digest()
     try:
-        with _DRAWING, torch.device("cpu"):
+        with _GENERATOR_LOCK, torch.device("cpu"):
             torch.default_generator.manual_seed(int.from_bytes(digest))
             value = torch.as_tensor(compiled(f"lambda: ({source})")(Fit())())
-            if value.numel() > MAX_PARAMETERS:
-                raise ValueError(
-                    f"{value.numel():,} values are over the limit of {MAX_PARAMETERS:,}"
-                )
+            if (size := value.numel()) > MAX_PARAMETERS:
+                raise ValueError(f"{size:,} values are over the limit of {MAX_PARAMETERS:,}")
             value = value.float()
     except Exception as error:
         cause = "ran out of memory" if is_out_of_memory(error) else str(error)[:300]
@@ -56,13 +54,13 @@ def starting_value(name: str, source: str, seed: int) -> Tensor:
 def refine(
     validation: CrossValidation, plan: Plan, names: Collection[str], split: Split, iterations: int
 ) -> dict[str, Tensor]:
-    """New values for the globals `names`, from the split's training rows alone.
+    """Return new values for the globals `names`, trained on the split's training rows alone.
 
-    The head is ridge, solved exactly at each point, beside the outputs that do not move. A quarter
-    of the rows is held back, and the values that did best on them are returned: the readout would
-    otherwise trust a feature that has only memorised its rows.
+    The linear head is ridge, solved exactly at each point, beside the outputs that stay fixed. A
+    quarter of the rows is held back for early stopping, because the readout would otherwise trust a
+    feature that has only memorised its rows.
     """
-    path = _Path(validation, plan, frozenset(names), split)
+    path = _TrainablePath(validation, plan, frozenset(names), split)
     parameters = list(path.values.values())
 
     def losses() -> tuple[Tensor, Tensor]:
@@ -106,7 +104,7 @@ def refine(
 
 
 def _head_losses(columns: Tensor, targets: Tensor, held_back: Tensor) -> tuple[Tensor, Tensor]:
-    """The ridge objective on the rows that train the head, and its error on the others."""
+    """Return the ridge objective on the rows that train the head, and the error on the others."""
     z, y = columns[:, ~held_back], targets[:, ~held_back]
     alpha = 0.1 + 1e-4 * z.shape[1]
     with torch.no_grad():
@@ -121,8 +119,8 @@ def _head_losses(columns: Tensor, targets: Tensor, held_back: Tensor) -> tuple[T
     return objective / y.square().sum().clamp(min=1e-12), error
 
 
-class _Path:
-    """The part of a plan that moves with some globals, on a sample of training rows."""
+class _TrainablePath:
+    """This is the part of a plan that depends on some globals, on a sample of training rows."""
 
     def __init__(
         self, validation: CrossValidation, plan: Plan, names: frozenset[str], split: Split
@@ -139,21 +137,21 @@ class _Path:
             for name, copies in term.globals.items()
             if name in names
         }
-        self._moving = [term for term in terms if term.trainable & names and not term.inline]
-        self._tapes = {term: executor.tape(term, split) for term in self._moving}
-        fixed = [p for term in self._moving for p in term.parents if p not in self._moving]
+        self._trainable = [term for term in terms if term.trainable & names and not term.inline]
+        self._tapes = {term: executor.tape(term, split) for term in self._trainable}
+        fixed = [p for term in self._trainable for p in term.parents if p not in self._trainable]
         whole = executor.values(fixed, split)
 
         picked = self._usable_rows(whole)
-        self._use(split.train[picked], whole)
+        self._select_rows(split.train[picked], whole)
         self.held_back = executor.samples.inner[split.train[picked]] == 0
         if not _MIN_ROWS <= int(self.held_back.sum()) <= len(picked) - _MIN_ROWS:
             raise NotRefinedError("too few rows are free of missing values")
-        still = tuple(term for term in plan.outputs if term not in self._outputs)
-        self.remainder = validation.remainder(replace(plan, outputs=still), split, picked)
+        frozen = tuple(term for term in plan.outputs if term not in self._outputs)
+        self.remainder = validation.remainder(replace(plan, outputs=frozen), split, picked)
 
     def features(self) -> Tensor:
-        """(columns, rows): the moving outputs, scaled as the readout would scale them."""
+        """Return the trainable outputs as (columns, rows), scaled as the readout scales them."""
         blocks = []
         for value in self._evaluate():
             x = value.reshape(len(value), -1).double().T
@@ -162,9 +160,9 @@ class _Path:
             blocks.append(x * ((x.square().mean(1, keepdim=True) + 1e-18) * len(x)).rsqrt())
         return torch.cat(blocks)
 
-    def _use(self, rows: Tensor, whole: dict[str, Tensor]) -> None:
+    def _select_rows(self, rows: Tensor, whole: dict[str, Tensor]) -> None:
         self._current = {key: value[rows] for key, value in whole.items()}
-        # Closures over the dictionaries, not over self, so that no cycle outlives the step.
+        # The lambdas capture these and not self, so that no reference cycle outlives the step.
         current, values, copy = self._current, self.values, self._split.copy
         self._batch = Batch(
             self._executor.samples.inputs,
@@ -175,7 +173,7 @@ class _Path:
         )
 
     def _evaluate(self) -> list[Tensor]:
-        for term in self._moving:
+        for term in self._trainable:
             with self._executor.running(term):
                 try:
                     self._current[term.key] = invoke(term, self._batch, Fit(self._tapes[term]))
@@ -184,19 +182,19 @@ class _Path:
         return [self._current[term.key] for term in self._outputs]
 
     def _usable_rows(self, whole: dict[str, Tensor]) -> Tensor:
-        """Positions among the training rows. One missing value would void the whole gradient."""
+        """Pick positions of training rows with no missing value, as one would void the gradient."""
         train = self._split.train
-        self._use(train[:2], whole)
+        self._select_rows(train[:2], whole)
         with torch.no_grad():
             self._evaluate()
         read = [self._executor.samples.inputs[name] for name in self._batch.input.read]
         widest = max(v[0].numel() for v in (*self._current.values(), *read))
         limit = min(_MAX_ROWS, max(1024, _MAX_ELEMENTS // widest))
         picked = torch.arange(0, len(train), 1 + len(train) // limit, device=train.device)
-        self._use(train[picked], whole)
+        self._select_rows(train[picked], whole)
         with torch.no_grad():
             self._evaluate()
         seen = [*self._batch.input.read.values(), *self._current.values()]
         finite = torch.stack([v.isfinite().reshape(len(v), -1).all(1) for v in seen]).all(0)
-        # Where most rows have a gap, the lambdas had better deal with gaps themselves.
+        # If most rows have a missing value, keep them all and rely on the lambdas to handle it.
         return picked[finite] if 4 * int(finite.sum()) >= len(picked) else picked

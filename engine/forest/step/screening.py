@@ -1,4 +1,4 @@
-"""Picks the few new outputs that help, from one fold's training rows alone."""
+"""Screening picks the few new outputs that help, from one fold's training rows alone."""
 
 import math
 from collections import defaultdict
@@ -15,22 +15,22 @@ from evogrove.engine.forest.scoring.ridge import Spectrum
 from evogrove.engine.forest.scoring.validation import CrossValidation
 
 _MAX_ROWS = 30_000
-_LEAST_GAIN = 0.5
-_LEAST_SHARE = 1e-3
+_MIN_GAIN = 0.5
+_MIN_SHARE = 1e-3
 
 
 def output_cost(rows: int) -> float:
-    """In nats, what one more output must add. On many rows: a thousandth of the error left."""
-    return max(_LEAST_GAIN, _LEAST_SHARE * rows / 2)
+    """Return the nats that an output must add. On many rows that is 0.1% of the error left."""
+    return max(_MIN_GAIN, _MIN_SHARE * rows / 2)
 
 
 def screen(
     validation: CrossValidation, plan: Plan, candidates: Sequence[Term], split: Split
 ) -> set[Term]:
-    """Those of `candidates` that forward selection adds to the other outputs of `plan`.
+    """Return the `candidates` that forward selection adds to the other outputs of `plan`.
 
-    Each round takes the one that raises the marginal likelihood most, so a wide output pays for
-    its width. It must gain more than the luck of being the best of those left would explain.
+    Each round takes the one that raises the marginal likelihood most, so a wide output pays for its
+    width. It must gain more than the luck of being the best of those left would explain.
     """
     rows = len(split.train)
     picked = torch.arange(0, rows, 1 + rows // _MAX_ROWS, device=split.train.device)
@@ -58,7 +58,7 @@ def screen(
 
 
 def _gains(parts: list[Tensor], residual: Tensor) -> Tensor:
-    """(parts, alphas). Parts of one width go through together."""
+    """Return the log marginal likelihood gains (parts, alphas), batching parts of equal width."""
     by_width = defaultdict(list)
     for index, part in enumerate(parts):
         by_width[len(part)].append(index)

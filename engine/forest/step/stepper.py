@@ -1,4 +1,4 @@
-"""One step of an island: a mutation goes in, and a verdict and the next state come out."""
+"""A step takes an island's state and a mutation, and returns the next state and a verdict."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,11 +20,11 @@ RESERVE = 4
 """A new alternative that loses stays only while its node has no more than this many."""
 IDLE_CHANGES = 3
 IDLE_SHARE = 0.15
-"""An output is idle when its importance is under this share of an even one."""
+"""An output is idle when its importance is under this fraction of the mean importance."""
 
 
 class Stepper:
-    """Takes steps for any island of one run. It keeps no state of theirs."""
+    """A stepper takes steps for any island of one run, and keeps none of their state."""
 
     def __init__(self, validation: CrossValidation, settings: ForestSettings, seed: int) -> None:
         self._validation = validation
@@ -32,14 +32,14 @@ class Stepper:
         self._seed = seed
 
     def plans(self, state: IslandState) -> list[Plan]:
-        """Of the island's population, the one in force first."""
+        """Return a plan for each of the island's configurations, starting with the one in force."""
         planner = Planner(state.graph, state.trained, self._validation.samples.device)
         return [planner.plan(configurations.resolve(state.graph, c)) for c in state.population]
 
     def step(
         self, state: IslandState, mutation: Mutation, blamed: Mapping[str, str]
     ) -> tuple[IslandState, Verdict]:
-        """On an empty graph, every part of the mutation that runs is kept."""
+        """Try the mutation. On an empty graph, every part of it that runs is kept."""
         after, verdict = self._attempt(state, mutation, blamed)
         if not verdict.kept and mutation.remove and mutation.add:
             second, salvage = self._attempt(state, replace(mutation, remove=()), blamed)
@@ -69,9 +69,8 @@ class Stepper:
             return self._keep(state, candidate, trials, best, {}, best.score)
 
         lenient = self._settings.acceptance == "any"
-        judge = Judge(
-            validation, incumbents[0], candidate.new, candidate.removals, state.misses, lenient
-        )
+        new = frozenset(candidate.new)
+        judge = Judge(validation, incumbents[0], new, candidate.removals, state.misses, lenient)
         ranking = judge.ranked(trials)
         if len(trials) >= limit and len(better := [t for t, merit in ranking if merit > 0]) > 1:
             base, *others = (trial.plan.configuration for trial in (trials[0], *better))
@@ -90,7 +89,7 @@ class Stepper:
             )
         else:
             verdict = _rejected(state, candidate, trials, option, dropped)
-            records = _recorded(state, state.graph, trials)
+            records = _updated_records(state, state.graph, trials)
             state = replace(state, misses=state.misses + 1, records=records)
         return state, replace(verdict, evidence=option.evidence, bar=option.bar)
 
@@ -110,11 +109,11 @@ class Stepper:
             Fate(i, "dropped", w, by_id[i].source) for i, w in dropped.items() if i not in in_use
         ]
         diagnostics = diagnose(validation, chosen)
-        if idle := _idle(state, diagnostics, IDLE_CHANGES - 1):
+        if idle := _idle_outputs(state, diagnostics, IDLE_CHANGES - 1):
             outputs = tuple(t for t in chosen.plan.outputs if t.alternative.id not in idle)
-            for leaner in validation.trials([replace(chosen.plan, outputs=outputs)]):
-                if leaner.score >= floor and leaner.loss <= chosen.loss * (1 + 5e-4):
-                    chosen, diagnostics = leaner, diagnose(validation, leaner)
+            for smaller in validation.trials([replace(chosen.plan, outputs=outputs)]):
+                if smaller.score >= floor and smaller.loss <= chosen.loss * (1 + 5e-4):
+                    chosen, diagnostics = smaller, diagnose(validation, smaller)
                     why = f"contributed next to nothing after {IDLE_CHANGES} changes in a row"
                     fates += (Fate(id, "pruned", why, by_id[id].source) for id in idle)
 
@@ -140,13 +139,11 @@ class Stepper:
         if inlined:
             (chosen,) = validation.trials(self.plans(after)[:1])
             after = replace(after, diagnostics=diagnose(validation, chosen))
-        records = _recorded(state, graph, [*trials, *([] if chosen in trials else [chosen])])
-        idle_now = _idle(state, after.diagnostics, 0)
+        records = _updated_records(state, graph, [*trials, *([] if chosen in trials else [chosen])])
+        idle_now = _idle_outputs(state, after.diagnostics, 0)
         for output in graph.outputs:
-            record = records[output.id]
-            records[output.id] = replace(
-                record, idle=record.idle + 1 if output.id in idle_now else 0
-            )
+            streak = records[output.id].idle + 1 if output.id in idle_now else 0
+            records[output.id] = replace(records[output.id], idle=streak)
 
         gaps = {row.id: row.nonfinite for row in after.diagnostics.features if row.nonfinite}
         kept = [
@@ -177,12 +174,11 @@ def _verdict(
 
 
 def _unevaluated(state: IslandState, candidate: CandidateGraph) -> Verdict:
+    failed = _verdict("failed", None, candidate, ())
     if not candidate.graph.outputs and state.graph.outputs:
-        return replace(_verdict("failed", None, candidate, ()), reason="It leaves no output.")
+        return replace(failed, reason="It leaves no output.")
     if candidate.notes or any(fate.outcome == "failed" for fate in candidate.fates):
-        return replace(
-            _verdict("failed", None, candidate, ()), reason="Nothing could be evaluated."
-        )
+        return replace(failed, reason="Nothing could be evaluated.")
     return replace(_verdict("rejected", state.score, candidate, ()), reason="It changes nothing.")
 
 
@@ -204,7 +200,7 @@ def _rejected(
 
 
 def _losers(candidate: CandidateGraph, ranked: Sequence[Trial], chosen: Trial) -> dict[str, str]:
-    """The new outputs that `chosen` leaves out, and the new alternatives past the reserve."""
+    """Map the outputs that `chosen` omits, and new alternatives past the reserve, to a reason."""
     graph, new = candidate.graph, set(candidate.new)
     outputs = {term.alternative.id for term in chosen.plan.outputs}
     losers = {a.id: "did not help" for a in graph.outputs if a.id not in outputs}
@@ -219,8 +215,8 @@ def _losers(candidate: CandidateGraph, ranked: Sequence[Trial], chosen: Trial) -
     return losers
 
 
-def _idle(state: IslandState, diagnostics: Diagnostics, earlier: int) -> list[str]:
-    """The outputs that contribute nothing now, and did not after `earlier` changes before."""
+def _idle_outputs(state: IslandState, diagnostics: Diagnostics, earlier: int) -> list[str]:
+    """Return the outputs that are idle now, and were also idle after the last `earlier` changes."""
     rows = diagnostics.features
     idle = [
         row.id
@@ -231,8 +227,10 @@ def _idle(state: IslandState, diagnostics: Diagnostics, earlier: int) -> list[st
     return idle if len(idle) < len(rows) else []
 
 
-def _recorded(state: IslandState, graph: Graph, trials: Sequence[Trial]) -> dict[str, TrackRecord]:
-    """The records of the graph's alternatives, with `trials` counted."""
+def _updated_records(
+    state: IslandState, graph: Graph, trials: Sequence[Trial]
+) -> dict[str, TrackRecord]:
+    """Return the track records of the graph's alternatives, updated with `trials`."""
     scores: dict[str, list[float]] = {id: [] for id in graph.by_id}
     for trial in trials:
         outputs = (term.alternative.id for term in trial.plan.outputs)
