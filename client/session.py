@@ -15,7 +15,6 @@ from evogrove.client.launch import Launch
 from evogrove.client.remote import http_transport
 from evogrove.server import results
 from evogrove.server.results.exchanges import Entries, Ledger
-from evogrove.server.results.tasks import CreatedTask
 
 Facts = TypeVar("Facts", bound=results.Result)
 
@@ -79,10 +78,10 @@ class Session:
 
     async def create_task(
         self, name: str, description: str, initial_program: str, scorer: str, options: str = ""
-    ) -> Answer[CreatedTask]:
+    ) -> Answer[results.CreatedTask]:
         return await self.call(
             "create_task",
-            CreatedTask,
+            results.CreatedTask,
             name=name,
             description=description,
             initial_program=initial_program,

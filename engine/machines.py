@@ -25,7 +25,7 @@ class IslandWorkers(Protocol):
     """The workers of one forest run."""
 
     async def step(self, state: IslandState, mutation: Mutation) -> tuple[IslandState, Verdict]:
-        """Judge a mutation where the island's cache is."""
+        """Judge a mutation in the worker that holds the island's cache."""
 
     async def conclude(
         self, state: IslandState, *, with_holdout: bool = True
@@ -41,7 +41,7 @@ class Machines(Protocol):
     def programs(self) -> Programs: ...
 
     def islands(self, data: Path, settings: ForestSettings, seed: int, count: int) -> IslandWorkers:
-        """Workers for the `count` islands of the run whose data is in the folder `data`."""
+        """Return workers for the `count` islands of the run whose data is in the folder `data`."""
 
     async def check(self) -> None:
         """Raise a UserError if no code can be run."""
@@ -71,7 +71,7 @@ class ThisMachine:
 
 
 def forest_sandbox(workspace: Path, unconfined: bool) -> Sandbox:
-    """A workspace's sandbox that imports torch while the server is still importing the MCP SDK."""
+    """Return a sandbox that imports torch while the server is still importing the MCP SDK."""
     sandbox = Sandbox(unconfined=unconfined, hidden=[workspace])
     sandbox.warm((SERVICE_MODULE,))
     return sandbox

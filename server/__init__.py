@@ -1,1 +1,1 @@
-"""The MCP tools, and the text that an agent reads."""
+"""The MCP server: `app` builds it, `tools` has its tools, and `results` their typed facts."""

@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 
 def declare(entry: ToolSpec) -> Tool:
-    """The tool as clients see it."""
+    """Build the tool as clients see it."""
     tool = Tool.from_function(
         entry.function,
         title=entry.title,
@@ -49,7 +49,7 @@ def declare(entry: ToolSpec) -> Tool:
 
 
 class _Server(MCPServer):
-    """Refuses unknown arguments, which the SDK ignores, and lets a UserError reach the agent."""
+    """A server that shows UserErrors, and refuses the unknown arguments that the SDK ignores."""
 
     def __init__(self, workspace: Path, **settings: Any) -> None:
         self._workspace = workspace
@@ -58,7 +58,7 @@ class _Server(MCPServer):
         super().__init__(tools=tools, **settings)
 
     async def list_resources(self) -> list[Resource]:
-        """The latest runs' resources by name, as many clients do not show templates."""
+        """List the latest runs' resources by name, as many clients do not show templates."""
         return await latest_resources(self._workspace)
 
     async def call_tool(
@@ -101,7 +101,7 @@ def build_server(
     sandbox: Sandbox | None = None,
     wait: float,
 ) -> MCPServer:
-    """A server whose calls return `pending` after `wait` seconds."""
+    """Build a server whose calls return `pending` after `wait` seconds."""
 
     @asynccontextmanager
     async def lifespan(_: MCPServer) -> AsyncIterator[Served | UserError]:

@@ -1,4 +1,4 @@
-"""Keeps results short enough for a chat to hold many of them."""
+"""Keep results short enough for a chat to hold many of them."""
 
 import re
 from bisect import bisect_right
@@ -6,7 +6,7 @@ from itertools import accumulate
 
 MAX_TOKENS = 9_500
 
-# Short runs of letters and of digits, line breaks, runs of blanks, and every other character.
+# A token is a short run of letters, of digits or of blanks, a line break, or any other character.
 # This counts more than common tokenisers do for prose and code.
 _TOKEN = re.compile(r"[A-Za-z]{1,6}|[0-9]{1,3}|\n|[ \t]{2,16}|[^ \t]")
 
@@ -16,7 +16,7 @@ def tokens(text: str) -> int:
 
 
 def head(text: str, budget: int) -> str:
-    """As much of the start of `text` as fits: whole lines, unless the first is too long."""
+    """Return the first whole lines that fit `budget` tokens, or part of one that is too long."""
     lines = text.splitlines(keepends=True)
     count = bisect_right(list(accumulate(map(tokens, lines))), budget)
     return "".join(lines[:count]) if count else text[: max(budget, 0)]

@@ -44,7 +44,7 @@ class Call:
         self.deadline = anyio.current_time() + served.wait
 
     async def wait(self, run: Run, number: int) -> Submission:
-        """A submission once it is settled, or as it is when the call's time is up.
+        """Return a submission once it is settled, or as it is when the call's time is up.
 
         The whole part of each notification's `progress` is the number of steps the run has made.
         """
@@ -67,7 +67,7 @@ class Call:
         return await outcome_reply(run, await self.wait(run, number), repeat)
 
     async def answer(self, run: Run, number: int) -> Reply[results.Outcome]:
-        """What the call that made a submission gives."""
+        """Wait for a submission, and answer as the call that made it would."""
         submission = await self.wait(run, number)
         if submission.proposal.role == "seed":
             return await self._brief_reply(run, submission)

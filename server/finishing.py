@@ -1,4 +1,4 @@
-"""Puts the report beside a finished run's result. The engine cannot, as it knows no pages."""
+"""Put the report beside a finished run's result. The engine cannot, as it lies below report/."""
 
 import logging
 
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 async def with_report(run: Run, finish: Settled, sandbox: Sandbox) -> Settled:
-    """`finish` with report.html among its files. The first call to give the result writes it."""
+    """Return `finish` with report.html among its files, writing that page if it is missing."""
     path = run.folder / "result" / "report.html"
     if not path.exists():
         try:

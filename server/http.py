@@ -39,7 +39,7 @@ def _in_url(host: str) -> str:
 
 
 def own_names(host: str) -> list[str]:
-    """What callers may know a server by that listens on `host`."""
+    """Return the names by which callers may know a server that listens on `host`."""
     names = [*_LOOPBACK, host]
     if host not in _LOOPBACK:
         names.append(socket.gethostname())
@@ -54,7 +54,7 @@ def own_names(host: str) -> list[str]:
 
 
 def http_app(server: MCPServer, token: str, names: Iterable[str]) -> ASGIApp:
-    """Answers only requests that bear `token` and whose Host and Origin are among `names`."""
+    """Build an app that answers only requests with `token`, and a Host and Origin in `names`."""
     # Any port will do, since a tunnel or a proxy changes it.
     hosts = [_in_url(name) + port for name in names for port in ("", ":*")]
     security = TransportSecuritySettings(
@@ -87,8 +87,8 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from error
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """A waiting call that the shutdown cut off deserves no traceback."""
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Filter out the traceback of a waiting call that the shutdown cut off."""
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
@@ -121,5 +121,5 @@ class HttpListener:
 
     def serve(self) -> None:
         """Serve until interrupted."""
-        logging.getLogger("uvicorn.error").addFilter(_is_news)
+        logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
         uvicorn.Server(self._config).run([self._socket])

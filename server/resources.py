@@ -43,7 +43,7 @@ async def _report(run: Run, sandbox: Sandbox) -> str:
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _RunResource:
     name: str
     title: str
     description: str
@@ -58,11 +58,13 @@ class _Kind:
         return self.only in ("", kind)
 
 
-_KINDS = (
-    _Kind("program", "Best program", "Its source.", "text/plain", _program, "program"),
-    _Kind("graph", "Best graph", "As annotated YAML.", "application/yaml", _graph, "forest"),
-    _Kind("memorandum", "Memorandum", "The lessons of each island.", "text/markdown", _memoranda),
-    _Kind(
+_RESOURCES = (
+    _RunResource("program", "Best program", "Its source.", "text/plain", _program, "program"),
+    _RunResource("graph", "Best graph", "As annotated YAML.", "application/yaml", _graph, "forest"),
+    _RunResource(
+        "memorandum", "Memorandum", "The lessons of each island.", "text/markdown", _memoranda
+    ),
+    _RunResource(
         "report",
         "Report",
         "A page of 5 MB or more, to save and open in a browser. Too large for a chat.",
@@ -72,33 +74,33 @@ _KINDS = (
 )
 
 
-def _add(server: MCPServer, kind: _Kind) -> None:
+def _add(server: MCPServer, resource: _RunResource) -> None:
     @server.resource(
-        kind.uri("{run_id}"),
-        name=kind.name,
-        title=kind.title,
-        description=kind.description,
-        mime_type=kind.mime_type,
+        resource.uri("{run_id}"),
+        name=resource.name,
+        title=resource.title,
+        description=resource.description,
+        mime_type=resource.mime_type,
     )
     async def read(run_id: str, context: Context) -> str:
         try:
             workspace = Call(context).workspace
             run = await workspace.run(run_id)
-            if not kind.serves(run.record.kind):
-                raise UserError(f"{run.id} is a {run.record.kind} run, and has no {kind.name}.")
+            if not resource.serves(run.record.kind):
+                raise UserError(f"{run.id} is a {run.record.kind} run, and has no {resource.name}.")
             await run.check_started()
-            return await kind.read(run, workspace.compute.sandbox)
+            return await resource.read(run, workspace.compute.sandbox)
         except UserError as error:
             raise ResourceNotFoundError(str(error)) from error
 
 
 def add_resources(server: MCPServer) -> None:
-    for kind in _KINDS:
-        _add(server, kind)
+    for resource in _RESOURCES:
+        _add(server, resource)
 
 
 async def latest_resources(workspace: Path) -> list[Resource]:
-    """Those of the latest runs, by name: many clients offer no templates."""
+    """Return the resources of the latest runs, or none if the store cannot be opened."""
     try:
         async with open_store(workspace) as store:
             runs = await store.runs(LISTED_RUNS)
@@ -106,13 +108,13 @@ async def latest_resources(workspace: Path) -> list[Resource]:
         return []  # every call says what is wrong
     return [
         Resource(
-            uri=kind.uri(run.id),
-            name=f"{run.id}/{kind.name}",
-            title=f"{kind.title} of {run.id}",
-            description=kind.description,
-            mime_type=kind.mime_type,
+            uri=resource.uri(run.id),
+            name=f"{run.id}/{resource.name}",
+            title=f"{resource.title} of {run.id}",
+            description=resource.description,
+            mime_type=resource.mime_type,
         )
         for run in runs
-        for kind in _KINDS
-        if kind.serves(run.kind)
+        for resource in _RESOURCES
+        if resource.serves(run.kind)
     ]

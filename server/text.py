@@ -1,4 +1,4 @@
-"""Renders the templates that an agent reads."""
+"""Render the templates that an agent reads."""
 
 import re
 from collections.abc import Iterable
@@ -24,13 +24,13 @@ def one_line(text: str, length: int = 160) -> str:
 
 
 def fenced(text: str, language: str = "") -> str:
-    """A code block that nothing in `text` can close."""
+    """Put `text` in a code block that nothing in it can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 def source_block(source: str, language: str, owner: int, budget: int, from_line: int = 1) -> str:
-    """As much of submission `owner`'s source as fits, and how to read the rest."""
+    """Show as much of submission `owner`'s source as fits, and say how to read the rest."""
     lines = source.splitlines(keepends=True)
     rest = "".join(lines[from_line - 1 :])
     shown = head(rest, budget)
@@ -49,7 +49,7 @@ def source_block(source: str, language: str, owner: int, budget: int, from_line:
 
 
 def concept_tree(rows: Iterable[ConceptRow]) -> str:
-    """Rows in tree order as an outline; one whose parent is not among them keeps its whole path."""
+    """Outline rows that are in tree order. One whose parent is absent keeps its whole path."""
     depths: dict[str, int] = {}
     lines = []
     for row in rows:

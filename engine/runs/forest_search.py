@@ -340,8 +340,6 @@ class ForestSearch(Search):
         found = self._findings(state, fitted, sealed.notes)
         return await anyio.to_thread.run_sync(result.write_interim, found, folder)
 
-    write_best = write_interim
-
     def _findings(
         self, state: IslandState, fitted: FittedGraph, notes: Sequence[str]
     ) -> result.Findings:

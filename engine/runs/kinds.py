@@ -1,4 +1,4 @@
-"""The kinds of run, and opening a stored run as its kind."""
+"""The registry of the kinds of run, through which a stored run is opened."""
 
 from evogrove.engine.errors import UserError
 from evogrove.engine.runs.forest_search import ForestSearch

@@ -150,13 +150,11 @@ class ProgramSearch(Search):
         return Draw(island=island, **dict(drawn))
 
     async def finish(self, compute: Compute) -> StoredOutcome:
-        result = RunResult(files=await self.write_best(self.run.folder / "result"))
-        return StoredOutcome(status="done", score=self.run.best_score, detail=result.stored())
+        files = await self.write_interim(compute.machines, self.run.folder / "result")
+        detail = RunResult(files=files).stored()
+        return StoredOutcome(status="done", score=self.run.best_score, detail=detail)
 
     async def write_interim(self, machines: Machines, folder: Path) -> list[str]:
-        return await self.write_best(folder)
-
-    async def write_best(self, folder: Path) -> list[str]:
         """Write the best program so far, with a summary, and return the files' paths."""
         run = self.run
         contents: dict[str, bytes] = {}

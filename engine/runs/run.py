@@ -110,7 +110,7 @@ class Run(Generic[SearchT]):
         self.wake(submission.number)
 
     def wake(self, number: int) -> None:
-        """Have those who wait for this submission look at it again."""
+        """Wake the calls that wait for this submission, so that they read it again."""
         if waiting := self._waiting.pop(number, None):
             waiting.set()
 
@@ -138,7 +138,7 @@ class Run(Generic[SearchT]):
             self.wake(number)
 
     def find_number(self, name: str) -> int:
-        """The number behind a `submission_id`, or behind "best"."""
+        """Return the number of the submission that a `submission_id`, or "best", names."""
         if name.strip().lower() == "best":
             return SEED if self.best is None else self.best
         if (number := parse_id(name, "s?")) is None:
@@ -179,14 +179,14 @@ class Run(Generic[SearchT]):
 
     @asynccontextmanager
     async def _changing(self) -> AsyncIterator[Transaction]:
-        """Write to the open run, with nothing logged that its memory lacks."""
+        """Begin a transaction on the open run, whose memory is then up to date with the log."""
         async with self.store.transaction() as transaction:
             await self.check_open()
             await self.catch_up()
             yield transaction
 
     async def add(self, proposal: Proposal, owner: str) -> tuple[int, bool]:
-        """Commit work for `owner` to do. Give its number, and whether it repeats earlier work."""
+        """Commit work for server `owner`. Return its number, and whether it is a repeat."""
         self.check_island(proposal.island)
         if len(proposal.summary) > MAX_SUMMARY:
             raise UserError(
@@ -212,7 +212,7 @@ class Run(Generic[SearchT]):
             )
 
     async def draw(self, island: int) -> tuple[str, Draw]:
-        """Draw a parent and directives. Give the `parent_id` that names the draw, and the draw."""
+        """Draw a parent and directives. Return the draw's `parent_id`, and the draw itself."""
         self.check_island(island)
         async with self._changing() as transaction:
             rng = np.random.default_rng([self.record.seed, self._draws])
@@ -220,7 +220,7 @@ class Run(Generic[SearchT]):
             return f"p{await transaction.add_draw(self.id, draw)}", draw
 
     async def find_draw(self, parent_id: str) -> Draw:
-        """The draw behind a `parent_id`. A submission's id, or "best", names it as the parent."""
+        """Return the draw that `parent_id` names. It may also be a submission's id, or "best"."""
         if (position := parse_id(parent_id, "p")) is not None:
             if draw := await self.store.draw(self.id, position):
                 return draw

@@ -1,4 +1,4 @@
-"""The workspace's SQLite database."""
+"""The workspace's SQLite database: `Store` reads it, and its transactions write the records."""
 
 from evogrove.engine.store.database import StoreError
 from evogrove.engine.store.queries import Store, open_store

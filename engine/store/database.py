@@ -33,7 +33,7 @@ class Damaged(StoreError):
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
-    """Name the file in errors that come from its state and not from a bug."""
+    """Turn errors that come from the file's state, not from a bug, into ones that name it."""
     try:
         yield
     except (sqlite3.OperationalError, OSError) as error:
@@ -50,15 +50,15 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def _connect(path: Path, mode: Literal["ro", "rwc"]) -> sqlite3.Connection:
-    """The last connection to close copies the write-ahead log into the file, unless it is "ro"."""
+    """Connect. The last to close copies the write-ahead log into the file, unless it is "ro"."""
     address = f"{path.absolute().as_uri()}?mode={mode}"
     return sqlite3.connect(
         address, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
     )
 
 
-def _marks(path: Path) -> tuple[int, int, int]:
-    """The application id, the format and the number of tables. All are 0 for a new database."""
+def _read_header(path: Path) -> tuple[int, int, int]:
+    """Return the application id, the format and the number of tables, or 0s for a new file."""
     if not path.exists():
         return 0, 0, 0
     if not path.stat().st_size and any(path.parent.glob("runs/*")):
@@ -76,7 +76,7 @@ def _prepare(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # SQLite does not wait for its own lock when it changes the journal mode.
     with FileLock(f"{path}.lock"):
-        application, version, tables = _marks(path)
+        application, version, tables = _read_header(path)
         if not (application or version or tables):
             schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
             with closing(_connect(path, "rwc")) as connection:
@@ -99,14 +99,14 @@ def _prepare(path: Path) -> None:
 
 
 class _Connection(NamedTuple):
-    """Two ways into one connection, of which one is used at a time."""
+    """One connection, which is used either directly or through a thread, never both at once."""
 
     direct: sqlite3.Connection
     threaded: aiosqlite.Connection
 
 
 class Database:
-    """What may wait for the disk or for a lock goes through aiosqlite's threads.
+    """The open database. Whatever may wait for the disk or a lock runs in aiosqlite's threads.
 
     A statement that touches a few rows runs at once instead: in WAL mode it waits for no other
     server, and the trip to a thread would cost ten times the statement.
@@ -135,7 +135,7 @@ class Database:
 
     @contextmanager
     def parsing(self) -> Iterator[None]:
-        """SQLite has no checksums, so damage inside a value shows only when it is parsed."""
+        """Report a value that does not parse as damage, since SQLite has no checksums."""
         with self.watched():
             try:
                 yield
@@ -143,7 +143,7 @@ class Database:
                 raise Damaged(self._path, "one of its records is garbled") from error
 
     async def read(self, sql: str, *values: Any) -> list[sqlite3.Row]:
-        """A few committed rows, found by an index."""
+        """Fetch a few committed rows that an index finds, without leaving this thread."""
         try:
             return self._reader.execute(sql, values).fetchall()
         except sqlite3.Error:
@@ -151,7 +151,7 @@ class Database:
                 raise
 
     async def scan(self, sql: str, *values: Any) -> list[sqlite3.Row]:
-        """Committed rows that may be many or large."""
+        """Fetch committed rows that may be many or large, in another thread."""
         with self.watched():
             return list(await self._scanner.execute_fetchall(sql, values))
 

@@ -1,4 +1,4 @@
-"""Reads and writes the record of a run's calls to models."""
+"""Read and write the record of a run's calls to models."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -10,7 +10,7 @@ Row = Mapping[str, Any]
 
 
 class Exchanges:
-    """Rows are mappings whose keys are the columns in schema.sql."""
+    """One run's calls. Rows are mappings whose keys are the columns in schema.sql."""
 
     def __init__(self, store: Store, run: str) -> None:
         self._database = store.database
@@ -49,7 +49,7 @@ class Exchanges:
         )
 
     async def totals(self) -> list[Row]:
-        """For each island, model and ending. A step that is still open has the ending None."""
+        """Return totals by island, model and ending. A step that is open has the ending None."""
         return await self._rows(
             "SELECT island, model, ending, count(DISTINCT parent_id) FILTER (WHERE role != "
             "'summary') AS steps, sum(input_tokens) AS input_tokens, sum(output_tokens) AS "

@@ -56,16 +56,16 @@ def _event(row: sqlite3.Row) -> Event:
 
 
 class Transaction:
-    """The writes. They are committed together or not at all."""
+    """The writes to the store, which are committed together or not at all."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    async def _execute(self, sql: str, *values: Any) -> list[sqlite3.Row]:
+    def _execute(self, sql: str, *values: Any) -> list[sqlite3.Row]:
         return self._connection.execute(sql, values).fetchall()
 
     async def add_run(self, run: RunRecord) -> None:
-        await self._execute(
+        self._execute(
             "INSERT INTO runs (id, kind, task, islands, seed, setup, created) "
             "VALUES (?, ?, ?, ?, ?, ?, ?)",
             *(run.id, run.kind, run.task, run.islands, run.seed),
@@ -73,17 +73,17 @@ class Transaction:
         )
 
     async def delete_run(self, run: str) -> None:
-        """Remove a run and all that refers to it, but for the fact that it opened its holdout."""
-        await self._execute(
+        """Remove a run and all that refers to it, keeping only that it opened its holdout."""
+        self._execute(
             "INSERT INTO deleted_openings SELECT json_extract(setup, '$.holdout') FROM runs "
             "WHERE id = ? AND result IS NOT NULL AND json_extract(setup, '$.holdout') != ''",
             run,
         )
-        await self._execute("DELETE FROM runs WHERE id = ?", run)
+        self._execute("DELETE FROM runs WHERE id = ?", run)
 
     async def add_submission(self, run: str, proposal: Proposal, owner: str) -> int:
-        """Add pending work and give its number. A run's first is number 0."""
-        [(number,)] = await self._execute(
+        """Add pending work and return its number. A run's first is number 0."""
+        [(number,)] = self._execute(
             "INSERT INTO submissions (run, number, role, lane, key, owner, created, proposal) "
             "SELECT ?, coalesce(max(number) + 1, 0), ?, ?, ?, ?, ?, ? "
             "FROM submissions WHERE run = ? RETURNING number",
@@ -91,7 +91,7 @@ class Transaction:
             *(proposal.model_dump_json(), run),
         )
         if proposal.role == "finish":
-            await self._execute("UPDATE runs SET closed = 1 WHERE id = ?", run)
+            self._execute("UPDATE runs SET closed = 1 WHERE id = ?", run)
         return number
 
     async def settle(self, work: Pending, outcome: StoredOutcome) -> None:
@@ -99,7 +99,7 @@ class Transaction:
         run, number = work.run, work.number
         # Work that the search never judged may be sent again.
         keeps_key = work.role != "job" and not outcome.error
-        if not await self._execute(
+        if not self._execute(
             "UPDATE submissions SET status = ?, score = ?, kept = ?, outcome = ?, settled = ?, "
             "key = CASE WHEN ? THEN key END "
             "WHERE run = ? AND number = ? AND status = 'pending' RETURNING number",
@@ -109,14 +109,14 @@ class Transaction:
             return
         await self._log(run, "submission", number)
         if outcome.state is not None:
-            await self._execute("INSERT INTO states VALUES (?, ?, ?)", run, number, outcome.state)
+            self._execute("INSERT INTO states VALUES (?, ?, ?)", run, number, outcome.state)
         for dropped in outcome.drop_states:
-            await self._execute("DELETE FROM states WHERE run = ? AND number = ?", run, dropped)
+            self._execute("DELETE FROM states WHERE run = ? AND number = ?", run, dropped)
         if work.role == "step":
-            await self._execute("UPDATE runs SET steps = steps + 1 WHERE id = ?", run)
+            self._execute("UPDATE runs SET steps = steps + 1 WHERE id = ?", run)
         elif work.role == "finish" and not outcome.error:
             result = json.dumps(outcome.detail)
-            await self._execute("UPDATE runs SET result = ? WHERE id = ?", result, run)
+            self._execute("UPDATE runs SET result = ? WHERE id = ?", result, run)
 
     async def add_draw(self, run: str, draw: Draw) -> int:
         return await self._log(run, "draw", draw.model_dump_json())
@@ -125,7 +125,7 @@ class Transaction:
         return await self._log(run, "move", move.model_dump_json())
 
     async def _log(self, run: str, column: str, value: int | str) -> int:
-        [(position,)] = await self._execute(
+        [(position,)] = self._execute(
             f"INSERT INTO log (run, position, {column}) "
             "SELECT ?, coalesce(max(position) + 1, 0), ? FROM log WHERE run = ? RETURNING position",
             *(run, value, run),
@@ -133,12 +133,12 @@ class Transaction:
         return position
 
     async def set_memorandum(self, run: str, island: int, text: str) -> None:
-        await self._execute("INSERT OR REPLACE INTO memoranda VALUES (?, ?, ?)", run, island, text)
+        self._execute("INSERT OR REPLACE INTO memoranda VALUES (?, ?, ?)", run, island, text)
 
     async def take_over(self, work: Pending, owner: str) -> Pending | None:
         """Become the owner of work, unless another server was quicker."""
         taken = work._replace(owner=owner, crashes=work.crashes + (work.owner is not None))
-        changed = await self._execute(
+        changed = self._execute(
             "UPDATE submissions SET owner = ?, crashes = ? WHERE run = ? AND number = ? "
             "AND status = 'pending' AND owner IS ? AND crashes = ? RETURNING number",
             *(owner, taken.crashes, work.run, work.number, work.owner, work.crashes),
@@ -147,13 +147,13 @@ class Transaction:
 
     async def release(self, owner: str) -> None:
         """Leave a server's pending work to the next one, with no crash counted."""
-        await self._execute(
+        self._execute(
             "UPDATE submissions SET owner = NULL WHERE status = 'pending' AND owner = ?", owner
         )
 
 
 class Store:
-    """The reads, which see only what is committed, and the way to a transaction."""
+    """The reads of the store, which see only what is committed. `transaction` gives the writes."""
 
     def __init__(self, folder: Path, database: Database) -> None:
         self.folder = folder
@@ -172,7 +172,7 @@ class Store:
         return rows[0][0] if rows else None
 
     async def runs(self, limit: int = -1) -> list[RunRecord]:
-        """The runs, newest first."""
+        """Return the runs, newest first."""
         rows = await self.database.scan(f"{_RUNS} ORDER BY rowid DESC LIMIT ?", limit)
         with self.database.parsing():
             return [_run(row) for row in rows]
@@ -189,7 +189,7 @@ class Store:
         return bool(await self._value("SELECT closed FROM runs WHERE id = ?", run))
 
     async def times_opened(self, holdout: str) -> int:
-        """How many finished runs have scored this holdout, deleted ones too."""
+        """Count the finished runs that have scored this holdout, including deleted ones."""
         return await self._value(
             "SELECT count(*) + (SELECT count(*) FROM deleted_openings WHERE holdout = ?) FROM runs "
             "WHERE result IS NOT NULL AND json_extract(setup, '$.holdout') = ?",
@@ -209,7 +209,7 @@ class Store:
         )
 
     async def pending(self) -> list[Pending]:
-        """The pending work of all runs, each run's in order."""
+        """Return the pending work of all runs, with each run's in the order submitted."""
         rows = await self.database.read(
             "SELECT run, number, role, lane, owner, crashes FROM submissions "
             "WHERE status = 'pending' ORDER BY run, number"
@@ -239,7 +239,7 @@ class Store:
             return Draw.model_validate_json(text) if text else None
 
     async def events(self, run: str, start: int) -> AsyncIterator[Event]:
-        """A run's log from position `start` on. Positions count from 0 and have no gaps."""
+        """Yield a run's log from position `start` on. Positions count from 0 and have no gaps."""
         read, page = self.database.read, _FIRST_PAGE
         while True:
             rows = await read(
@@ -257,7 +257,7 @@ class Store:
             start, read, page = start + page, self.database.scan, _PAGE
 
     async def scores(self, run: str) -> list[tuple[float | None, bool]]:
-        """The score of the seed and of each step, and whether it was kept, in the order settled."""
+        """Return the score of the seed and each step, and whether it was kept, as they settled."""
         rows = await self.database.scan(
             "SELECT score, kept FROM log JOIN submissions "
             "ON submissions.run = log.run AND number = submission "

@@ -40,11 +40,11 @@ class RunRecord(StoredValue):
     result: dict[str, Any] | None = None
 
     def shown(self, score: float | None) -> float | None:
-        """A score, or a difference of scores, in the task's own sign."""
+        """Convert a score, or a difference of scores, to the task's own sign."""
         return 0.0 - score if score is not None and self.setup.minimise else score
 
     def overview(self) -> dict[str, Any]:
-        """The run's line in a list of runs."""
+        """Return the facts that a list of runs shows about this one."""
         return {
             "run_id": self.id,
             "kind": self.kind,
@@ -56,7 +56,7 @@ class RunRecord(StoredValue):
 
 
 class Draw(StoredValue):
-    """What one `parent_id` names. Parents are submission numbers."""
+    """The parent and directives that one `parent_id` names. Parents are submission numbers."""
 
     island: int
     parent: int
@@ -70,7 +70,7 @@ class Move(StoredValue):
 
 
 class Proposal(StoredValue):
-    """Work to be done.
+    """A piece of work that has been submitted.
 
     Proposals in one `lane` of a run are evaluated one at a time, in order, across servers.
     One whose `key` an earlier one has is a repeat, and is not evaluated. A job holds its key only
@@ -99,7 +99,7 @@ class StoredOutcome(StoredValue):
     detail: dict[str, Any] = {}
     error: str = ""  # why the search gave no outcome of its own; `detail` is then empty
 
-    # Written in the outcome's transaction but not read back with it: see `Store.state`.
+    # These are written with the outcome, but are not read back with it: see `Store.state`.
     state: bytes | None = Field(default=None, exclude=True)
     drop_states: tuple[int, ...] = Field(default=(), exclude=True)
 
@@ -113,7 +113,7 @@ class Submission(StoredValue):
 
     @property
     def source(self) -> str:
-        """What the search made of the proposal, or else its text as it was sent."""
+        """The source that the search made of the proposal, or else its text as it was sent."""
         return (self.outcome.source if self.outcome else "") or self.proposal.text
 
 

@@ -1,4 +1,4 @@
-"""Deleting a run."""
+"""Delete a run safely while other servers may be using the workspace."""
 
 import shutil
 from contextlib import suppress
@@ -17,13 +17,13 @@ async def delete_run(store: Store, run_id: str) -> None:
     Work is added and taken over only under the write lock, so none can begin meanwhile.
     """
     await find_record(store, run_id)
-    presence, folder = ServerLocks(store.folder / "servers"), store.run_folder(run_id)
+    locks, folder = ServerLocks(store.folder / "servers"), store.run_folder(run_id)
     try:
         # Were this process killed halfway, the mark has the next server remove the folder.
-        with anyio.CancelScope(shield=True), presence.held(), presence.drafting(run_id):
+        with anyio.CancelScope(shield=True), locks.held(), locks.drafting(run_id):
             async with store.transaction() as transaction:
                 owners = {work.owner for work in await store.pending() if work.run == run_id}
-                if any(owner and presence.is_alive(owner) for owner in owners):
+                if any(owner and locks.is_alive(owner) for owner in owners):
                     raise UserError(
                         f"Run {run_id} was not deleted, since a server is working on it. Wait for "
                         "that work, end it with finish_run, or stop the server; then try again."

@@ -1,4 +1,4 @@
-"""Does a server's pending work, and takes over that of servers that have gone."""
+"""Do a server's pending work, and take over that of servers that have gone."""
 
 import logging
 import math
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 def ready(pending: Iterable[Pending]) -> Iterator[Pending]:
-    """The work that waits for nothing: the first of each lane, and a finish that is alone."""
+    """Yield the work that can start: the first of each lane, and a finish that is alone."""
     lanes: dict[str, set[str | None]] = {}
     for work in pending:
         earlier = lanes.setdefault(work.run, set())
@@ -33,13 +33,13 @@ def ready(pending: Iterable[Pending]) -> Iterator[Pending]:
 
 
 class Jobs:
-    """Work belongs to the server, not to the call that brought it, and outlives that call."""
+    """A server's work, which outlives the tool call that brought it."""
 
     def __init__(
-        self, store: Store, presence: ServerLocks, open_run: Callable[[str], Awaitable[Run]]
+        self, store: Store, locks: ServerLocks, open_run: Callable[[str], Awaitable[Run]]
     ) -> None:
         self._store = store
-        self._presence = presence
+        self._locks = locks
         self._open_run = open_run
         self._running: set[tuple[str, int]] = set()
         self._rest_at: dict[Run, float] = {}
@@ -71,7 +71,7 @@ class Jobs:
     async def _clear_drafts(self) -> None:
         """Remove the folders of runs whose servers died before committing them."""
         try:
-            for run_id in self._presence.abandoned():
+            for run_id in self._locks.abandoned():
                 if not await self._store.has_run(run_id):
                     scratch.remove(self._store.run_folder(run_id))
         except (StoreError, OSError) as error:
@@ -80,31 +80,31 @@ class Jobs:
     async def _leave(self) -> None:
         try:
             async with self._store.transaction() as transaction:
-                await transaction.release(self._presence.name)
+                await transaction.release(self._locks.name)
         except StoreError as error:
             logger.error("%s", error)
         await self._rest(math.inf)
 
     async def _start_ready(self, tasks: TaskGroup, compute: Compute) -> bool:
-        """Start what can start here. Say whether any of this server's work still has to wait."""
-        me = self._presence.name
-        # Copied first: work that ends during the query is still listed as pending.
+        """Start what can start here. Return whether any of this server's work still waits."""
+        me = self._locks.name
+        # This is copied first, since work that ends during the query is still listed as pending.
         running = set(self._running)
         pending = await self._store.pending()
         for work in ready(pending):
-            if (work.run, work.number) not in running and (mine := await self._own(work)):
+            if (work.run, work.number) not in running and (mine := await self._claim(work)):
                 running.add((work.run, work.number))
                 self._running.add((work.run, work.number))
                 tasks.start_soon(self._do, mine, compute)
         return any(w.owner == me and (w.run, w.number) not in running for w in pending)
 
-    async def _own(self, work: Pending) -> Pending | None:
-        if work.owner == self._presence.name:
+    async def _claim(self, work: Pending) -> Pending | None:
+        if work.owner == self._locks.name:
             return work
-        if work.owner is not None and self._presence.is_alive(work.owner):
+        if work.owner is not None and self._locks.is_alive(work.owner):
             return None
         async with self._store.transaction() as transaction:
-            return await transaction.take_over(work, self._presence.name)
+            return await transaction.take_over(work, self._locks.name)
 
     async def _do(self, work: Pending, compute: Compute) -> None:
         run = None

@@ -1,4 +1,4 @@
-"""Which servers are alive. Each holds a file lock, which the system frees when it dies."""
+"""Tell which servers are alive. Each holds a file lock, which the system frees when it dies."""
 
 import re
 import secrets
@@ -46,7 +46,7 @@ class ServerLocks:
             mark.unlink(missing_ok=True)
 
     def abandoned(self) -> Iterator[str]:
-        """The runs that dead servers were creating, committed or not. Each is given once."""
+        """Yield, once each, the runs that dead servers were creating, committed or not."""
         for mark in list(self._folder.glob("*.*")):
             name, _, run_id = mark.name.partition(".")
             if re.fullmatch(r"[\w-]+", run_id) and not self.is_alive(name):
@@ -54,7 +54,7 @@ class ServerLocks:
                 mark.unlink(missing_ok=True)
 
     def is_alive(self, name: str) -> bool:
-        """Whether that server holds its lock. If not, its file is removed."""
+        """Return whether that server holds its lock, and remove its file if it does not."""
         path = self._folder / name
         try:
             with FileLock(path, blocking=False):

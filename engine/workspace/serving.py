@@ -1,4 +1,4 @@
-"""A server's hold on a workspace: its runs, and the work being done for them."""
+"""A workspace as one server has it open: its runs, and the work being done for them."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ from evogrove.engine.workspace.server_locks import ServerLocks
 
 logger = logging.getLogger(__name__)
 
-# Copies the task into a new run's empty folder, and checks the options.
+# This copies the task into a new run's empty folder, and checks the options.
 Create = Callable[[Path], Awaitable[Setup]]
 
 
@@ -39,7 +39,7 @@ def _flush(folder: Path) -> None:
 
 
 @contextmanager
-def _unless_failed(folder: Path) -> Iterator[None]:
+def _folder_kept_on_success(folder: Path) -> Iterator[None]:
     """Make a folder, and keep it only if the block succeeds."""
     folder.mkdir(parents=True)
     try:
@@ -52,14 +52,14 @@ def _unless_failed(folder: Path) -> Iterator[None]:
 class Workspace:
     def __init__(self, store: Store, sandbox: Sandbox, machines: Machines) -> None:
         self.store = store
-        self.presence = ServerLocks(store.folder / "servers")
+        self.locks = ServerLocks(store.folder / "servers")
         self.compute = Compute(sandbox, machines, self.submit)
-        self.jobs = Jobs(store, self.presence, self.run)
+        self.jobs = Jobs(store, self.locks, self.run)
         self._runs: dict[str, Run] = {}
         self._opening = anyio.Lock()
 
     async def run(self, run_id: str) -> Run:
-        """A run, up to date with what every server has logged."""
+        """Return a run, up to date with what every server has logged."""
         run_id = run_id.strip()
         if run_id in self._runs and not await self.store.has_run(run_id):
             self._runs.pop(run_id, None)  # deleted, perhaps by another server
@@ -78,7 +78,7 @@ class Workspace:
         run_id = f"{stem}-{secrets.token_hex(3)}"
         folder = self.store.run_folder(run_id)
         try:
-            with self.presence.drafting(run_id), _unless_failed(folder):
+            with self.locks.drafting(run_id), _folder_kept_on_success(folder):
                 setup = await create(folder)
                 await anyio.to_thread.run_sync(_flush, folder)
                 record = RunRecord(
@@ -93,7 +93,7 @@ class Workspace:
                 async with self.store.transaction() as transaction:
                     await transaction.add_run(record)
                     seeding = Proposal(role="seed", key=setup.seed_key)
-                    await transaction.add_submission(run_id, seeding, self.presence.name)
+                    await transaction.add_submission(run_id, seeding, self.locks.name)
         except OSError as error:
             raise UserError(
                 f"Cannot copy the task into {folder}: {error}. Check the disk's free space and "
@@ -103,13 +103,13 @@ class Workspace:
         return await self.run(run_id)
 
     async def submit(self, run: Run, proposal: Proposal) -> tuple[int, bool]:
-        """Commit work and set it going. Give its number, and whether it repeats earlier work."""
-        added = await run.add(proposal, self.presence.name)
+        """Commit work and start it. Return its number, and whether it repeats earlier work."""
+        added = await run.add(proposal, self.locks.name)
         self.jobs.wake()
         return added
 
     async def finish(self, run: Run) -> int:
-        """Close the run. Give the number of the work that writes its result."""
+        """Close the run. Return the number of the work that writes its result."""
         number, _ = await self.submit(run, Proposal(role="finish", key="finish"))
         return number
 
@@ -139,12 +139,12 @@ async def open_workspace(
     """Serve the store's runs. Pending work resumes at once, and the sandbox warms meanwhile.
 
     `cluster` is the address of a Dask scheduler, whose workers then do the evaluating.
-    `sandbox` is one for this workspace that had a head start.
+    `sandbox` is a sandbox for this workspace that the caller has already begun to warm.
     """
     sandbox = sandbox or Sandbox(unconfined=unconfined, hidden=[store.folder])
     async with sandbox, _machines(sandbox, cluster) as machines:
         workspace = Workspace(store, sandbox, machines)
-        with workspace.presence.held():
+        with workspace.locks.held():
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(workspace.warm)
                 tasks.start_soon(workspace.jobs.serve, workspace.compute)

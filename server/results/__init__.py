@@ -46,15 +46,22 @@ class RunEntry(Result):
 
 
 class Listing(Result):
-    """From list_tasks."""
+    """What list_tasks gives."""
 
     tasks: list[TaskEntry]
     runs: list[RunEntry]
     files: list[str]
 
 
+class CreatedTask(Result):
+    """What create_task gives. `score` is None if the initial program had not ended in time."""
+
+    task: str
+    score: float | None
+
+
 class Outcome(Result):
-    """From a submission or auto_search. get_submission adds `source`."""
+    """What a submission or auto_search gives. get_submission adds `source`."""
 
     role: Literal["seed", "step", "job", "finish"]
     run_id: str
@@ -67,12 +74,12 @@ class Outcome(Result):
     concepts: list[str]
     matched: dict[str, str]  # a concept's name as given -> the existing one it was taken for
     error: str  # why it could not be judged at all
-    detail: dict[str, Any]  # depends on the kind of run
+    detail: dict[str, Any]  # depends on the kind of run: see engine/runs/details.py
     source: str | None = None
 
 
 class Brief(Outcome):
-    """From start_run and get_brief: the run, and the outcome of its seed."""
+    """What start_run and get_brief give: the run, and the outcome of its seed."""
 
     kind: str
     metric: str
@@ -82,7 +89,7 @@ class Brief(Outcome):
 
 
 class Finished(Outcome):
-    """From finish_run."""
+    """What finish_run gives."""
 
     holdout_score: float | None
     holdout_interval: list[float] = Field(
@@ -93,7 +100,7 @@ class Finished(Outcome):
 
 
 class Parent(Result):
-    """From get_parent."""
+    """What get_parent gives."""
 
     parent_id: str
     submission_id: str
@@ -115,19 +122,19 @@ class Concept(Result):
 
 
 class ConceptTree(Result):
-    """From get_concept_tree. `total` counts the concepts that were left out too."""
+    """What get_concept_tree gives. `total` counts the concepts that were left out too."""
 
     concepts: list[Concept]
     total: int
 
 
 class Report(Result):
-    """From get_toon_report."""
+    """What get_toon_report gives."""
 
     report: dict[str, Any]
 
 
 class Confirmation(Result):
-    """From a tool that has no facts to add to its text."""
+    """What a tool gives if it has no facts to add to its text."""
 
     run_id: str

@@ -10,8 +10,8 @@ MAX_TEXT = 1_000_000  # characters of one prompt or reply
 MAX_TOKENS = 10**9  # of one exchange
 SUMMARY = "summary"  # the role, and the parent_id, of the task summary, which is no step
 
-# `led`: a new best of the run. `gained`: better than its parent. `level`: judged, and no better.
-# A `repeat` and an `unusable` step gave the server nothing new.
+# A step `led` if it was a new best of the run, and `gained` if it beat its parent. A `level` one
+# was judged and was no better. A `repeat` and an `unusable` step gave the server nothing new.
 EndingName = Literal["led", "gained", "level", "failed", "repeat", "unusable"]
 
 
@@ -67,7 +67,7 @@ class Total(Result):
 
 
 class Ledger(Result):
-    """From get_exchanges: one step's exchanges, or else the run's totals and its open steps."""
+    """What get_exchanges gives: one step's exchanges, or the run's totals and its open steps."""
 
     exchanges: list[Exchange] = Field(default_factory=list)
     totals: list[Total] = Field(default_factory=list)

@@ -1,8 +1,12 @@
 """The tools. Each parses, calls the engine and renders; its docstring is its description."""
 
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from mcp.types import CallToolResult
+
 from evogrove.server.tools import (
     concepts,
-    deletion,
     exchanges,
     forests,
     pictures,
@@ -11,11 +15,20 @@ from evogrove.server.tools import (
     steps,
     tasks,
 )
-from evogrove.server.tools.entry import ToolSpec
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    function: Callable[..., Awaitable[CallToolResult]]
+    title: str
+    read_only: bool = False
+    idempotent: bool = False
+    destructive: bool = False
+
 
 TOOLS = (
     ToolSpec(runs.list_tasks, "List tasks and runs", read_only=True),
-    *tasks.TOOLS,
+    ToolSpec(tasks.create_task, "Create a program task", idempotent=True, destructive=True),
     ToolSpec(runs.start_run, "Start a run"),
     ToolSpec(runs.get_brief, "Read a run's brief", read_only=True),
     ToolSpec(steps.get_parent, "Draw what to build on"),
@@ -27,8 +40,9 @@ TOOLS = (
     ToolSpec(steps.update_memorandum, "Rewrite the memorandum", idempotent=True, destructive=True),
     ToolSpec(concepts.get_concept_tree, "Read the concept tree", read_only=True),
     ToolSpec(concepts.move_concept, "Move or merge a concept", destructive=True),
-    *pictures.TOOLS,
-    *exchanges.TOOLS,
+    ToolSpec(pictures.get_picture, "See a picture of a run", read_only=True),
+    ToolSpec(exchanges.record_exchanges, "Store a loop's calls to a model"),
+    ToolSpec(exchanges.get_exchanges, "Read a loop's calls to a model", read_only=True),
     ToolSpec(runs.finish_run, "Finish a run", idempotent=True, destructive=True),
-    ToolSpec(deletion.delete_run, "Delete a run", idempotent=True, destructive=True),
+    ToolSpec(runs.delete_run, "Delete a run", idempotent=True, destructive=True),
 )

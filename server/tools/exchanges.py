@@ -13,7 +13,6 @@ from evogrove.server.results import Confirmation
 from evogrove.server.results.exchanges import Entries, Ledger
 from evogrove.server.text import render
 from evogrove.server.tools.arguments import RunId
-from evogrove.server.tools.entry import ToolSpec
 from evogrove.server.views.interface import Reply
 
 
@@ -50,9 +49,3 @@ async def get_exchanges(
         facts = {"totals": await stored.totals(), "open_steps": await stored.open_steps()}
         ledger = Ledger.model_validate(facts)
     return Reply(render("exchanges", run=run, ledger=ledger), ledger).result()
-
-
-TOOLS = (
-    ToolSpec(record_exchanges, "Store a loop's calls to a model"),
-    ToolSpec(get_exchanges, "Read a loop's calls to a model", read_only=True),
-)

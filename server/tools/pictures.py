@@ -11,7 +11,6 @@ from evogrove.server import results
 from evogrove.server.call import Call
 from evogrove.server.text import render
 from evogrove.server.tools.arguments import RunId
-from evogrove.server.tools.entry import ToolSpec
 from evogrove.server.views.interface import Reply
 from evogrove.server.views.kinds import view_of
 
@@ -43,6 +42,3 @@ async def get_picture(
     result = Reply(text, results.Confirmation(run_id=run.id)).result()
     result.content.insert(0, ImageContent(data=b64encode(png).decode(), mime_type="image/png"))
     return result
-
-
-TOOLS = (ToolSpec(get_picture, "See a picture of a run", read_only=True),)

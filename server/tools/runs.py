@@ -1,4 +1,4 @@
-"""The tools that list, start and finish runs."""
+"""The tools that list, start, finish and delete runs."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -10,6 +10,7 @@ from pydantic import Field
 
 from evogrove.engine.runs.run import SEED
 from evogrove.engine.text.options import read_options
+from evogrove.engine.workspace import deletion
 from evogrove.server import results
 from evogrove.server.call import Call
 from evogrove.server.text import render
@@ -83,3 +84,14 @@ async def finish_run(context: Context, run_id: RunId) -> CallToolResult:
     call = Call(context)
     run = await call.workspace.run(run_id)
     return (await call.answer(run, await call.workspace.finish(run))).result()
+
+
+async def delete_run(context: Context, run_id: RunId) -> CallToolResult:
+    """Delete a run for good, with its submissions and its result files. Call it only when the user
+    asks for that. A run with work in progress is refused."""
+    run_id = run_id.strip()
+    await deletion.delete_run(Call(context).workspace.store, run_id)
+    return Reply(
+        f"Run {run_id} is deleted. Next: call list_tasks to see the runs that remain.",
+        results.Confirmation(run_id=run_id),
+    ).result()

@@ -13,9 +13,8 @@ from evogrove.engine.programs.evaluator import Evaluation
 from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.text.options import read_options
 from evogrove.server.call import PROGRESS_SECONDS, Call
-from evogrove.server.results.tasks import CreatedTask
+from evogrove.server.results import CreatedTask
 from evogrove.server.text import render
-from evogrove.server.tools.entry import ToolSpec
 from evogrove.server.views.interface import Reply
 from evogrove.tasks.data.loading import BUILTIN_DATA
 from evogrove.tasks.drafting import write_task
@@ -73,7 +72,7 @@ async def create_task(
 
 
 async def _check(context: Context, call: Call, task: ProgramTask) -> Evaluation | None:
-    """The initial program's evaluation, or None if the call's time ends first."""
+    """Evaluate the initial program, or return None if the call's time ends first."""
 
     async def report_progress() -> None:
         for tick in count(1):
@@ -92,6 +91,3 @@ async def _check(context: Context, call: Call, task: ProgramTask) -> Evaluation 
     if isinstance(result, UserError):
         raise result
     return result
-
-
-TOOLS = (ToolSpec(create_task, "Create a program task", idempotent=True, destructive=True),)

@@ -19,19 +19,13 @@ def _rounded(value: Any, digits: int = 3) -> Any:
 
 
 def _feature(row: FeatureRow) -> dict[str, Any]:
-    figures = {name: value for name, value in vars(row).items() if name != "uses"}
-    return {
-        name: _rounded(value)
-        if name == "shap"
-        else round(value, 3)
-        if type(value) is float
-        else value
-        for name, value in figures.items()
-    }
+    figures = {name: round(v, 3) if type(v) is float else v for name, v in vars(row).items()}
+    del figures["uses"]
+    return figures | {"shap": _rounded(row.shap)}
 
 
 def _nodes(state: IslandState, shown: Shown) -> list[dict[str, Any]]:
-    """A row for each alternative that is not an output, summing up the outputs that use it."""
+    """Return a row for each alternative of an inner node, summing up the outputs that use it."""
     users: dict[str, list[FeatureRow]] = {}
     for row in state.diagnostics.features:
         for id in row.uses:
@@ -61,7 +55,7 @@ def _nodes(state: IslandState, shown: Shown) -> list[dict[str, Any]]:
 
 
 def report(state: IslandState, shown: Shown, context: dict[str, Any]) -> dict[str, Any]:
-    """The most important rows, and a few of the least, as many as fit."""
+    """Tabulate as many of the most important rows as fit, with a few of the least important."""
     diagnostics = state.diagnostics
     features = [_feature(r) for r in sorted(diagnostics.features, key=lambda r: -r.importance)]
     nodes = _nodes(state, shown)
@@ -93,7 +87,7 @@ def report(state: IslandState, shown: Shown, context: dict[str, Any]) -> dict[st
 
 
 def graph_within(state: IslandState, shown: Shown, budget: int) -> tuple[str, int]:
-    """The annotated graph, and how many alternatives had to be left out.
+    """Return the annotated graph in `budget` tokens, and how many alternatives were left out.
 
     The most important outputs stay, with the nodes that they use.
     """

@@ -19,7 +19,7 @@ def view_of(run: Run) -> View:
 
 
 def search_of(run: Run, kind: type[Kind], tool: str) -> Kind:
-    """The run's search, for a tool that serves one kind of run only."""
+    """Return the run's search, for a tool that serves one kind of run only."""
     if not isinstance(run.search, kind):
         raise UserError(
             f"{run.id} is a {run.record.kind} run, which {tool} does not serve. "

@@ -29,7 +29,7 @@ async def test_commits_are_durable_and_the_format_is_marked(tmp_path):
     assert execute(path, "PRAGMA journal_mode") == [("wal",)]
     assert execute(path, "PRAGMA user_version") == [(FORMAT_VERSION,)]
     async with open_store(tmp_path) as store, store.transaction() as transaction:
-        [(synchronous,)] = await transaction._execute("PRAGMA synchronous")
+        [(synchronous,)] = transaction._execute("PRAGMA synchronous")
         assert synchronous == 2  # FULL
         assert await store.runs() == [RUN]
 
@@ -128,7 +128,7 @@ async def test_a_full_disk_is_named_and_the_store_goes_on(tmp_path):
     async with open_store(tmp_path) as store:
         with pytest.raises(StoreError, match="disk is full"):
             async with store.transaction() as transaction:
-                await transaction._execute("PRAGMA max_page_count = 1")
+                transaction._execute("PRAGMA max_page_count = 1")
                 await transaction.add_submission("r", Proposal(text="x" * 99_999), "me")
         async with store.transaction() as transaction:
             assert await transaction.add_submission("r", Proposal(), "me") == 0

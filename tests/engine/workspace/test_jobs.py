@@ -234,7 +234,7 @@ async def test_the_folder_of_a_run_that_a_dead_server_was_creating_is_removed(se
             (tmp_path / "runs" / run_id / "data").mkdir(parents=True)
         for run_id in ("abandoned", committed):
             (tmp_path / "servers" / f"dead.{run_id}").touch()
-        with first.presence.drafting("in-progress"):
+        with first.locks.drafting("in-progress"):
             async with server() as second:
                 other = (await start_run(second)).id
     assert {path.name for path in (tmp_path / "runs").iterdir()} == {
