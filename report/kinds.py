@@ -30,7 +30,7 @@ _SHARED_PROCESS = (
 SearchT = TypeVar("SearchT", bound=Search)
 
 
-class RunView(ABC, Generic[SearchT]):
+class RunReport(ABC, Generic[SearchT]):
     def __init__(self, run: Run[SearchT]) -> None:
         self.run = run
         self.journal = Journal(run, self.read_step)
@@ -56,7 +56,7 @@ class RunView(ABC, Generic[SearchT]):
         return None
 
 
-class ProgramView(RunView[ProgramSearch]):
+class ProgramReport(RunReport[ProgramSearch]):
     _drawing: tuple[int | None, dict[str, str]] | None = None  # the last one, by submission
 
     def read_step(self, submission: Settled) -> StepFacts:
@@ -118,7 +118,7 @@ class ProgramView(RunView[ProgramSearch]):
         return self._drawing[1]
 
 
-class ForestView(RunView[ForestSearch]):
+class ForestReport(RunReport[ForestSearch]):
     def read_step(self, submission: Settled) -> StepFacts:
         outcome = submission.outcome
         if outcome.error:
@@ -183,8 +183,8 @@ class ForestView(RunView[ForestSearch]):
         return await self.run.search.best_state()
 
 
-_VIEWS: dict[str, type[RunView]] = {"program": ProgramView, "forest": ForestView}
+_VIEWS: dict[str, type[RunReport]] = {"program": ProgramReport, "forest": ForestReport}
 
 
-def view_of(run: Run) -> RunView:
+def view_of(run: Run) -> RunReport:
     return _VIEWS[run.record.kind](run)
