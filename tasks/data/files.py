@@ -18,9 +18,9 @@ from evogrove.tasks.data.formats import series_files
 from evogrove.tasks.data.formats.delimited import read_delimited
 from evogrove.tasks.data.formats.grid import Request
 from evogrove.tasks.data.formats.suffixes import FORMATS, file_format
-from evogrove.tasks.data.formats.table import Table, listed
+from evogrove.tasks.data.formats.table import Labelled, Omission, Table, listed
 from evogrove.tasks.data.inference import long_tables
-from evogrove.tasks.data.inference.series import Labelled, series_dataset
+from evogrove.tasks.data.inference.series import series_dataset
 from evogrove.tasks.data.inference.tables import matching_columns, table_dataset
 from evogrove.tasks.data.settings import DataSettings
 
@@ -170,37 +170,45 @@ def _tabular(
 
 
 def file_rows(path: Path, schema: Schema, settings: DataSettings) -> tuple[Any, list[str]]:
-    """The rows of a file, in a form that `encode` takes, and the ids of a long table's series."""
-    kind = file_format(path)
-    if schema.layout == "series" and (not schema.series_id or kind in ("ts", "npz")):
-        rows = [row for file in _read_series(path, "", settings)[0] for row in file.rows]
-        if len(rows[0]) != (channels := schema.shapes["series"][0]):
-            raise UserError(f"{path.name} has {len(rows[0])} channels, and the model {channels}.")
-        return rows, []
-    if schema.layout == "segments":
-        table = read_table(path, Request(long_tables.SEGMENT_COLUMNS), settings)
-        pairs, first = long_tables.read_segments(table, settings)
-        return pairs, _texts(table, "id", first)
-    # Whether 1.234 is a thousand may hang on the training data, so such columns stay text too.
-    text = [c.name for c in schema.columns if c.kind not in ("number", "id") or c.decimal == ","]
-    text += filter(None, [schema.series_id])
-    table = read_table(path, Request([c.name for c in schema.columns], text), settings)
-    for note in table.notes:
-        if note.startswith("Left out"):
-            warnings.warn(note, stacklevel=1)
-    if schema.series_id:
-        steps = long_tables.long_rows(table, schema, settings)
-        first = np.sort(np.unique(steps[schema.series_id], return_index=True)[1])
-        return steps, _texts(table, schema.series_id, first)
-    columns = matching_columns(table, list(schema.columns), settings)
+    """Return a file's rows in a form that `encode` takes, and the ids of a long table's series."""
+    readers = {"table": _table_rows, "series": _series_rows, "segments": _segment_rows}
+    return readers[schema.layout](path, schema, settings)
+
+
+def _table_rows(path: Path, schema: Schema, settings: DataSettings) -> tuple[Any, list[str]]:
+    columns = matching_columns(_read_like(path, schema, settings), list(schema.columns), settings)
     for column in schema.columns:
         if column.kind in ("category", "boolean"):
             _warn_of_unseen(column, columns[column.name])
     return columns, []
 
 
-def _texts(table: Table, name: str, rows: np.ndarray) -> list[str]:
-    return list(map(cell_text, table.columns[table.require(name, "")][rows].tolist()))
+def _series_rows(path: Path, schema: Schema, settings: DataSettings) -> tuple[Any, list[str]]:
+    if schema.series_id and file_format(path) not in ("ts", "npz"):
+        table = _read_like(path, schema, settings)
+        steps = long_tables.long_rows(table, schema, settings)
+        return steps, long_tables.series_names(table, schema.series_id, steps[schema.series_id])
+    rows = [row for file in _read_series(path, "", settings)[0] for row in file.rows]
+    if len(rows[0]) != (channels := schema.shapes["series"][0]):
+        raise UserError(f"{path.name} has {len(rows[0])} channels, and the model {channels}.")
+    return rows, []
+
+
+def _segment_rows(path: Path, _: Schema, settings: DataSettings) -> tuple[Any, list[str]]:
+    table = read_table(path, Request(long_tables.SEGMENT_COLUMNS), settings)
+    return long_tables.read_segments(table, settings)
+
+
+def _read_like(path: Path, schema: Schema, settings: DataSettings) -> Table:
+    """Read a table with the training data's columns, and warn of whatever is left out."""
+    # Whether 1.234 is a thousand may hang on the training data, so such columns stay text too.
+    text = [c.name for c in schema.columns if c.kind not in ("number", "id") or c.decimal == ","]
+    text += filter(None, [schema.series_id])
+    table = read_table(path, Request([c.name for c in schema.columns], text), settings)
+    for note in table.notes:
+        if isinstance(note, Omission):
+            warnings.warn(str(note), stacklevel=1)
+    return table
 
 
 def _warn_of_unseen(column: Column, cells: np.ndarray) -> None:

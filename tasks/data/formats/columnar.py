@@ -10,20 +10,18 @@ import numpy as np
 
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.runtime.encoding import MISSING_WORDS, cell_text
-from evogrove.tasks.data.formats.grid import Head, plain_numbers, too_long
-from evogrove.tasks.data.formats.table import Table, check_size, shared_cells, unique_names
+from evogrove.tasks.data.formats.grid import Head, may_lose_digits, plain_numbers, shared_cells
+from evogrove.tasks.data.formats.table import Omission, Table, check_size, unique_names
 
 FETCH_CELLS = 2_000_000
 MAX_CSV_COLUMNS = 2000
 """Wider than this, planning the query costs more than it saves."""
-_INTEGERS = {
-    f"{u}{size}" for u in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")
-}
 _CASTS = {
     **dict.fromkeys(("float", "double", "decimal"), "{}::DOUBLE"),
     **dict.fromkeys(("date", "timestamp", "timestamp_s", "timestamp_ms"), "{}::TIMESTAMP"),
     **dict.fromkeys(("timestamp_ns", "timestamp with time zone"), "{}::TIMESTAMP"),
-    **dict.fromkeys((*_INTEGERS, "boolean"), "{}"),
+    **dict.fromkeys(("boolean", "tinyint", "smallint", "integer", "bigint"), "{}"),
+    **dict.fromkeys(("utinyint", "usmallint", "uinteger", "ubigint"), "{}"),
     "interval": "epoch({})",
 }
 _MISSING = ", ".join(f"'{word}'" for word in sorted(MISSING_WORDS))
@@ -51,16 +49,14 @@ def _connect(path: Path) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
 
 
 def _fetch(
-    connection: duckdb.DuckDBPyConnection, source: str, values: list, picks: list[str], rows: int
+    connection: duckdb.DuckDBPyConnection, source: str, params: list, selects: list[str], rows: int
 ) -> Iterator[np.ndarray]:
     """Fetch a few columns at a time, so that the text of only a few is ever held unshared."""
     step = max(1, FETCH_CELLS // max(rows, 1))
-    for start in range(0, len(picks), step):
-        chosen = ", ".join(f"{pick} AS p{n}" for n, pick in enumerate(picks[start : start + step]))
-        for cells in (
-            connection.execute(f"SELECT {chosen} FROM {source}", values).fetchnumpy().values()
-        ):
-            yield _unmasked(cells)
+    for start in range(0, len(selects), step):
+        chosen = ", ".join(f"{sql} AS p{n}" for n, sql in enumerate(selects[start : start + step]))
+        result = connection.execute(f"SELECT {chosen} FROM {source}", params)
+        yield from map(_unmasked, result.fetchnumpy().values())
 
 
 def _unmasked(cells: np.ndarray) -> np.ndarray:
@@ -71,7 +67,7 @@ def _unmasked(cells: np.ndarray) -> np.ndarray:
         return data
     if data.dtype.kind == "M":
         return np.where(absent, np.datetime64("NaT", "us"), data)
-    if data.dtype.kind == "b" or (data.dtype.kind in "iu" and too_long(data[~absent])):
+    if data.dtype.kind == "b" or (data.dtype.kind in "iu" and may_lose_digits(data[~absent])):
         return np.where(absent, np.array(None), data.astype(object))
     return np.where(absent, np.nan, data)
 
@@ -87,15 +83,16 @@ def read_parquet(path: Path) -> Table:
             # DuckDB renames columns that differ only in case; a flat file's schema has them right.
             stored = connection.execute("SELECT name FROM parquet_schema(?)", [link]).fetchall()[1:]
             header = [field[0] for field in (stored if len(stored) == len(fields) else fields)]
-            picks = {}
+            selects = {}
             for place, name in enumerate(unique_names(header, notes)):
                 kind = fields[place][1].id
                 if kind in ("list", "array", "struct", "map", "union", "blob"):
-                    notes.append(f"Left out column {name!r}, whose cells are of type {kind}.")
+                    note = f"Left out column {name!r}, whose cells are of type {kind}."
+                    notes.append(Omission(note))
                 elif not name.startswith("__index_level_"):
-                    picks[name] = _CASTS.get(kind, "{}::VARCHAR").format(f"#{place + 1}")
-            cells = _fetch(connection, source, [link], list(picks.values()), rows)
-            columns = dict(zip(picks, cells, strict=True))
+                    selects[name] = _CASTS.get(kind, "{}::VARCHAR").format(f"#{place + 1}")
+            cells = _fetch(connection, source, [link], list(selects.values()), rows)
+            columns = dict(zip(selects, cells, strict=True))
         except duckdb.Error as error:
             cause = str(error).splitlines()[0].replace(link, path.name)
             raise UserError(f"Cannot read {path.name} as Parquet: {cause}") from None
@@ -109,14 +106,14 @@ def read_regular_csv(
     if len(head.names) > MAX_CSV_COLUMNS:
         return None
     types = {f"c{place}": "VARCHAR" for place in range(len(head.names))}
-    picks = [
+    selects = [
         f"{_NUMBER[numeric[place]].format(name)} AS {name}" if place in numeric else name
         for place, name in enumerate(types)
     ]
     with _connect(path) as (connection, link):
         try:
             connection.execute(
-                f"CREATE TABLE body AS SELECT {', '.join(picks)} FROM read_csv(?, delim = ?, "
+                f"CREATE TABLE body AS SELECT {', '.join(selects)} FROM read_csv(?, delim = ?, "
                 "columns = ?, skip = ?, header = false, auto_detect = false, quote = '\"', "
                 "escape = '\"', hive_partitioning = false, buffer_size = 8000000)",
                 [link, separator, types, head.last_line],
@@ -128,7 +125,7 @@ def read_regular_csv(
         columns = list(_fetch(connection, "body", [], list(types), rows))
     empty = np.ones(rows, dtype=bool)
     for place in numeric:
-        if too_long(columns[place]):
+        if may_lose_digits(columns[place]):
             return None
         empty &= np.isnan(columns[place])
     others = [columns[place] for place in range(len(columns)) if place not in numeric]

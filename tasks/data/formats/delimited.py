@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -21,10 +22,7 @@ _PADDED = re.compile(r"0\d+")
 
 def read_delimited(path: Path, request: grid.Request, settings: DataSettings) -> Table:
     separator = find_separator(path, settings)
-
-    def lines() -> Iterator[grid.Line]:
-        return read_lines(path, separator, settings.encoding)
-
+    lines = partial(read_lines, path, separator, settings.encoding)
     head = grid.find_head(path.name, "line", lines(), request, settings.header_row)
     sample = [[cell.strip() for cell in row] for row in head.sample if len(row) >= len(head.names)]
     columns = list(zip(*sample, strict=False))[: len(head.names)]
@@ -50,8 +48,8 @@ def read_delimited(path: Path, request: grid.Request, settings: DataSettings) ->
         from evogrove.tasks.data.formats.columnar import read_regular_csv
 
         table = read_regular_csv(path, separator, head, numeric)
-    while table is None:
-        table = grid.read_body(head, lines(), numeric)
+    if table is None:
+        table = grid.read_body(head, lines, numeric)
     # Where commas do not part the cells, only a semicolon makes 1.234 a likely thousand.
     return tidy(replace(table, decimal=decimal or ("" if separator == ";" else POINT_IF_SEEN)))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -16,13 +16,8 @@ from evogrove.engine.forest.runtime.encoding import (
     cell_text,
     loose_text,
 )
-from evogrove.tasks.data.formats.table import (
-    Table,
-    check_size,
-    counted,
-    shared_cells,
-    unique_names,
-)
+from evogrove.engine.text.wording import counted
+from evogrove.tasks.data.formats.table import Omission, Table, check_size, unique_names
 
 Line = tuple[int, list[Any]]
 """A row's number in its source, and its cells."""
@@ -108,15 +103,14 @@ def find_head(
             "is not read. `header_row` names another."
         )
     body = rows[at + 1 :]
-    if body and all(len(row) == len(header) + 1 for row in body) and all(r[-1] for r in body):
-        labels = [row[0] for row in body]
-        # R writes row names with no header above them.
-        if len(body) > 2 and labels[:3] == ["1", "2", "3"]:
-            header = ["", *header]
+    # R writes the row names 1, 2, 3 and so on with no header above them.
+    one_wider = all(len(row) == len(header) + 1 and row[-1] for row in body)
+    if one_wider and [row[0] for row in body[:3]] == ["1", "2", "3"]:
+        header = ["", *header]
     if _is_units_row(body):
         at += 1
         last_line = head[at][0]
-        notes.append(f"Left out {place_word} {last_line} of {source}, which holds units.")
+        notes.append(Omission(f"Left out {place_word} {last_line} of {source}, which holds units."))
     sample = [row for _, row in head[at + 1 :]]
     return Head(source, place_word, header, unique_names(header, notes), last_line, sample, notes)
 
@@ -187,12 +181,17 @@ def plain_numbers(cells: Sequence[Any], decimal: str) -> np.ndarray | None:
             values = np.array(["nan" if cell in gaps else cell for cell in cells], dtype=np.float64)
         except ValueError:
             return None
-    return None if too_long(values) else values
+    return None if may_lose_digits(values) else values
 
 
-def too_long(values: np.ndarray) -> bool:
+def may_lose_digits(values: np.ndarray) -> bool:
     """Whether these may be whole numbers that have lost their last digits."""
     return bool((np.isfinite(values) & (np.abs(values) >= EXACT_FLOATS)).any())
+
+
+def shared_cells(cells: Sequence[object]) -> np.ndarray:
+    """Return an object array in which equal cells are one object, so a repeat costs 8 bytes."""
+    return np.fromiter(map({}.setdefault, cells, cells), object, len(cells))
 
 
 def text_places(head: Head, request: Request) -> set[int]:
@@ -200,7 +199,7 @@ def text_places(head: Head, request: Request) -> set[int]:
     return {place for place, name in enumerate(head.names) if loose_text(name) in text}
 
 
-def _body(head: Head, lines: Iterable[Line], notes: list[str]) -> Iterator[Line]:
+def _data_rows(head: Head, lines: Iterable[Line], notes: list[str]) -> Iterator[Line]:
     """The rows of data, each as wide as the header."""
     width = len(head.names)
     named = max((place + 1 for place, cell in enumerate(head.header) if cell_text(cell)), default=0)
@@ -229,24 +228,23 @@ def _body(head: Head, lines: Iterable[Line], notes: list[str]) -> Iterator[Line]
             )
         else:
             yield number, row if len(row) == width else (row + [""] * width)[:width]
-    if empty:
-        notes.append(f"Left out {counted(empty, 'row')} of empty cells in {head.source}.")
-    if repeats:
-        notes.append(f"Left out {counted(repeats, 'repeat')} of the header in {head.source}.")
+    for count, noun, what in ((empty, "row", "empty cells"), (repeats, "repeat", "the header")):
+        if count:
+            notes.append(Omission(f"Left out {counted(count, noun)} of {what} in {head.source}."))
     if remarks:
-        notes.append(
-            f"Left out {counted(len(remarks), 'line')} of text below the table in {head.source}, "
-            f"from line {remarks[0][0]} ({remarks[0][1][0][:60]!r})."
-        )
+        what = f"{counted(len(remarks), 'line')} of text below the table in {head.source}"
+        number, row = remarks[0]
+        notes.append(Omission(f"Left out {what}, from line {number} ({row[0][:60]!r})."))
 
 
-def read_body(head: Head, lines: Iterable[Line], numeric: dict[int, str]) -> Table | None:
-    """Read the columns in `numeric` (place to decimal mark) as numbers, and the rest as cells.
+def read_body(head: Head, lines: Callable[[], Iterable[Line]], numeric: dict[int, str]) -> Table:
+    """Read the rows below the header into columns.
 
-    Those that turn out to hold text are taken out of `numeric`, and the result is None: read again.
+    `numeric` maps the index of each column that seems to hold numbers to its decimal mark. If one
+    turns out to hold text, `lines` is called again, so that its earlier cells stay as written.
     """
-    notes = list(head.notes)
-    body, expected = _body(head, lines, notes), len(numeric)
+    notes, numeric = list(head.notes), dict(numeric)
+    body, expected = _data_rows(head, lines(), notes), len(numeric)
     places: list[np.ndarray] = [np.zeros(0, dtype=int)]
     blocks: list[list[np.ndarray]] = [[] for _ in head.names]
     rows = 0
@@ -261,7 +259,8 @@ def read_body(head: Head, lines: Iterable[Line], numeric: dict[int, str]) -> Tab
             if len(numeric) == expected:
                 blocks[place].append(shared_cells(cells) if values is None else values)
     if len(numeric) < expected:
-        return None
+        del blocks
+        return read_body(head, lines, numeric)
     columns = {}
     for name, parts in zip(head.names, blocks, strict=True):
         columns[name] = np.concatenate(parts or [np.zeros(0)])

@@ -10,20 +10,12 @@ import numpy as np
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.runtime.encoding import NO_VALUE_WORDS, cell_text, parse_number
 from evogrove.engine.text.wording import counted
+from evogrove.tasks.data.formats import grid
 from evogrove.tasks.data.formats.delimited import find_separator, read_lines
-from evogrove.tasks.data.formats.grid import (
-    Line,
-    first_lines,
-    is_figure,
-    marks_shown,
-    plain_numbers,
-)
-from evogrove.tasks.data.formats.table import MAX_CELLS, Table, listed
+from evogrove.tasks.data.formats.table import MAX_CELLS, Labelled, Table, listed
 from evogrove.tasks.data.formats.text_files import open_text
-from evogrove.tasks.data.inference.series import Labelled
 from evogrove.tasks.data.settings import MARKS, DataSettings
 
-LABEL = "label"
 _VALUE_KEYS = ("x", "series", "data", "values")
 _LABEL_KEYS = ("y", "label", "labels", "target", "targets")
 
@@ -31,12 +23,12 @@ _LABEL_KEYS = ("y", "label", "labels", "target", "targets")
 def _labelled(path: Path, rows: list, labels: list[str], lines: list[int]) -> Labelled:
     if not rows:
         raise UserError(f"{path.name} holds no series.")
-    columns = {LABEL: np.array(labels, dtype=object)} if labels else {}
+    columns = {"label": np.array(labels, dtype=object)} if labels else {}
     return Labelled(rows, Table(path.name, columns, np.array(lines), "line"))
 
 
 def _values(cells: list[str], decimal: str, path: Path, line: int) -> np.ndarray:
-    if (values := plain_numbers(cells, decimal)) is not None:
+    if (values := grid.plain_numbers(cells, decimal)) is not None:
         return values
     values = np.full(len(cells), np.nan)
     for place, text in enumerate(map(cell_text, cells)):
@@ -51,7 +43,7 @@ def _values(cells: list[str], decimal: str, path: Path, line: int) -> np.ndarray
     return values
 
 
-def _first_series(head: list[Line]) -> Line:
+def _first_series(head: list[grid.Line]) -> grid.Line:
     """The first line below any title."""
     filled = [sum(map(bool, row)) for _, row in head]
     least = min(3, max(filled, default=0))
@@ -60,22 +52,22 @@ def _first_series(head: list[Line]) -> Line:
 
 def is_ucr(path: Path, settings: DataSettings) -> bool:
     """Whether the file starts with a label and figures, rather than with column names."""
-    head = first_lines(read_lines(path, find_separator(path, settings), settings.encoding))
+    head = grid.first_lines(read_lines(path, find_separator(path, settings), settings.encoding))
     cells = [cell_text(cell) for cell in _first_series(head)[1][1:]]
     cells = [cell for cell in cells if cell.casefold() not in NO_VALUE_WORDS]
-    return len(cells) > 1 and 2 * sum(map(is_figure, cells)) > len(cells)
+    return len(cells) > 1 and 2 * sum(map(grid.is_figure, cells)) > len(cells)
 
 
 def read_ucr(path: Path, settings: DataSettings) -> Labelled:
     """A line holds the label and then the values. Trailing NaN is padding."""
     separator = find_separator(path, settings)
-    head = first_lines(read_lines(path, separator, settings.encoding))
-    shown = marks_shown(cell.strip() for _, row in head for cell in row)
+    head = grid.first_lines(read_lines(path, separator, settings.encoding))
+    shown = grid.marks_shown(cell.strip() for _, row in head for cell in row)
     decimal = MARKS[settings.decimal] or ("," if shown == {","} else ".")
     start = _first_series(head)[0]
     rows, labels, lines = [], [], []
     for line, row in read_lines(path, separator, settings.encoding):
-        title = line < start and not (row and is_figure(row[0]))
+        title = line < start and not (row and grid.is_figure(row[0]))
         if not title and any(map(cell_text, row)) and row != ["```"]:
             if len(row) < 2:
                 raise UserError(f"{path.name} has {row[0][:40]!r} and no values on line {line}.")

@@ -17,6 +17,10 @@ MAX_CELLS = 1_000_000_000
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean):?")
 
 
+class Omission(str):
+    """A note that some rows or a column of a file were not read."""
+
+
 @dataclass(frozen=True)
 class Table:
     source: str
@@ -69,14 +73,22 @@ class Table:
             return self
         notes = list(self.notes)
         if why:
-            notes.append(
-                f"Left out {counted(int(unwanted.sum()), 'row')} {why} "
-                f"(first at {self.where(unwanted.argmax())})."
-            )
+            rows, first = counted(int(unwanted.sum()), "row"), self.where(unwanted.argmax())
+            notes.append(Omission(f"Left out {rows} {why} (first at {first})."))
         # A column at a time, in place, so that a large table is never held twice.
         for name, cells in self.columns.items():
             self.columns[name] = cells[~unwanted]
         return replace(self, places=self.places[~unwanted], notes=notes)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The series of one file, with their labels."""
+
+    rows: list
+    """Each is a (channels, length) array with NaN at gaps, or a (values, boundary) segment."""
+    labels: Table
+    """This has one row for each series, and no column if the file has no labels."""
 
 
 def listed(values: Iterable[object], most: int = 5) -> str:
@@ -108,12 +120,6 @@ def unique_names(header: Sequence[object], notes: list[str]) -> list[str]:
     if renamed := [name for name, text in zip(names, texts, strict=True) if name != text]:
         notes.append(f"Columns that repeat an earlier name are called {listed(renamed)}.")
     return names
-
-
-def shared_cells(cells: Iterable[object]) -> np.ndarray:
-    """An object array in which equal cells are one object, at 8 bytes for each repeat."""
-    seen: dict[object, object] = {}
-    return np.array([seen.setdefault(cell, cell) for cell in cells], dtype=object)
 
 
 def _blank(cells: np.ndarray) -> np.ndarray:

@@ -46,9 +46,7 @@ def read_workbook(path: Path, request: grid.Request, settings: DataSettings) -> 
     decimal = MARKS[settings.decimal] or (marks.pop() if len(marks) == 1 else "")
     text |= {place for place, cell in written if cell}
     numeric = {place: decimal or "." for place in range(len(head.names)) if place not in text}
-    table = None
-    while table is None:
-        table = grid.read_body(head, sheets[name], numeric)
+    table = grid.read_body(head, lambda: sheets[name], numeric)
     return tidy(replace(table, decimal=decimal))
 
 

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection
 from decimal import Decimal
 from functools import partial
 from itertools import islice
@@ -22,12 +22,12 @@ from evogrove.engine.forest.runtime.encoding import (
     cell_text,
     column_values,
     loose_text,
-    parse_days,
     parse_number,
 )
 from evogrove.engine.text.wording import counted
 from evogrove.tasks.data.formats.table import POINT_IF_SEEN, Table, listed
-from evogrove.tasks.data.inference.spellings import count_cells, merge_spellings, natural_order
+from evogrove.tasks.data.inference.dates import best_date_formats
+from evogrove.tasks.data.inference.spellings import best_readings, category_levels, count_cells
 from evogrove.tasks.data.settings import MARKS, DataSettings
 
 SAMPLE = 300
@@ -39,29 +39,10 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^index$|^Unnamed: 
 _UNIT = re.compile(
     r"[-+−(]?([$€£¥₹]|[A-Z]{1,2}\$|[A-Z]{3} )?[-+−\d.,'’ ]*\d ?([^\d\s.,)-]{1,8}\d?)?\)?"
 )
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_DAYS = (
-    *(f"%d{mark}%m{mark}{year}" for mark in "/-." for year in ("%Y", "%y")),
-    *(f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
-    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y-%m", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
-    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%b %Y", "%B %Y"),
-)
-_DATE_FORMATS = ("", *(day + clock for day in _DAYS for clock in _CLOCKS))
-_DATE_SHAPE = re.compile(r"\d{1,4}[-/. ]\w{1,9}([-/. ]\d{2,4}|$)|\d{4}[-/.]\d|[A-Za-z]{3,9} \d")
 
 
 def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
-
-
-def _parses(parse: Callable[[str], float], texts: Iterable[str]) -> dict[str, float]:
-    values = {}
-    for text in texts:
-        try:
-            values[text] = parse(text)
-        except ValueError:
-            continue
-    return values
 
 
 class ColumnReader:
@@ -93,19 +74,19 @@ class ColumnReader:
                 return self.category(name, count_cells(cells))
             return Column(name=name, kind="number", missing=self.missing)
         counts = count_cells(cells)
-        words = set(map(loose_text, islice(self._valued(counts, MISSING_WORDS), 20)))
+        words = set(map(loose_text, islice(self.present(counts, MISSING_WORDS), 20)))
         if words and words <= TRUTH_WORDS.keys() - {"0", "1"} and name not in self.numbers:
             both = len({TRUTH_WORDS[word] for word in words}) == 2
             if len(words) <= 2 and (both or min(map(len, words)) > 1):
                 return Column(name=name, kind="boolean", missing=self.missing)
         column = self.as_date(name, counts)
-        if column is None and not (named_id and all(map(str.isdigit, self._valued(counts)))):
+        if column is None and not (named_id and all(map(str.isdigit, self.present(counts)))):
             column = self.as_number(name, counts)
         if column is not None:
             return column
-        valued = self._valued(counts, MISSING_WORDS)
-        if len(valued) > max(
-            min(DISTINCT_SHARE * valued.total(), MAX_LEVELS), 0 if named_id else 20
+        present = self.present(counts, MISSING_WORDS)
+        if len(present) > max(
+            min(DISTINCT_SHARE * present.total(), MAX_LEVELS), 0 if named_id else 20
         ):
             return Column(name=name, kind="id", missing=self.missing)
         return self.category(name, counts)
@@ -113,9 +94,8 @@ class ColumnReader:
     def category(
         self, name: str, counts: Counter[str], absent: Collection[str] = MISSING_WORDS
     ) -> Column:
-        levels = merge_spellings(name, self._valued(counts, absent), self.notes)
-        ordered = tuple(sorted(set(levels.values()), key=lambda text: (natural_order(text), text)))
-        return Column(name=name, kind="category", levels=ordered, missing=self.missing)
+        levels = category_levels(name, self.present(counts, absent), self.notes)
+        return Column(name=name, kind="category", levels=levels, missing=self.missing)
 
     def as_number(
         self, name: str, counts: Counter[str], like: Column | None = None
@@ -124,16 +104,16 @@ class ColumnReader:
 
         `like` is the same column in the training data, which then settles what is open.
         """
-        valued = self._valued(counts, also=like.missing if like else ())
+        present = self.present(counts, also=like.missing if like else ())
         # Numbers that a sheet or a frame already holds as such say nothing of decimal marks.
         typed = {
             cell_text(cell)
             for cell in set(self.table.columns[name].tolist())
             if isinstance(cell, int | float | Decimal | np.number)
-        } & valued.keys()
-        texts = [text for text in valued if text not in typed]
+        } & present.keys()
+        texts = [text for text in present if text not in typed]
         forced = name in self.numbers or like is not None
-        sample = list(islice(valued, SAMPLE))
+        sample = list(islice(present, SAMPLE))
         if not (forced or sample):
             return None
         if not forced and all(map(str.isdigit, sample)) and _are_codes(sample):
@@ -141,7 +121,7 @@ class ColumnReader:
         unit = like.unit if like and like.unit else _shared_unit(texts[:SAMPLE], len(typed))
         marks = MARKS[self.settings.decimal] or ".,"
         parsers = {mark: partial(parse_number, decimal=mark, unit=unit) for mark in marks}
-        tried = max(len(_parses(parse, texts[:SAMPLE])) for parse in parsers.values())
+        tried = max(map(len, best_readings(parsers, texts[:SAMPLE]).values()))
         if not forced and 2 * (tried + len(typed)) < len(texts[:SAMPLE]) + len(typed):
             return None
         mark, values = self._choose_mark(name, texts, parsers, like)
@@ -151,7 +131,7 @@ class ColumnReader:
             missing += tuple(strays)
             self.notes.append(f"Column {name!r}: read {listed(strays)} as missing.")
         elif strays:
-            self._weigh_strays(name, "number", valued, strays, certain=like is not None)
+            self._weigh_strays(name, "number", present, strays, certain=like is not None)
             return None
         if unit or (mark == "," and self.settings.decimal == "auto"):
             example = next(iter(values), "")
@@ -160,40 +140,24 @@ class ColumnReader:
 
     def as_date(self, name: str, counts: Counter[str], like: Column | None = None) -> Column | None:
         """As `as_number`, for dates."""
-        valued = self._valued(counts, also=like.missing if like else ())
-        sample = list(islice(valued, 20))
-        if like is None and (name in self.numbers or not sample):
+        present = self.present(counts, also=like.missing if like else ())
+        if like is None and name in self.numbers:
             return None
-        if like is None and 2 * sum(bool(_DATE_SHAPE.match(text)) for text in sample) < len(sample):
+        readings = best_date_formats(present, self.settings.day_first, certain=like is not None)
+        if not readings:
             return None
-        day_first = self.settings.day_first
-        barred = () if day_first is None else ("%m",) if day_first else ("%d/%m", "%d-%m")
-        formats = [f for f in _DATE_FORMATS if not f.startswith(barred)]
-        hits = {f: len(_parses(partial(parse_days, date_format=f), sample)) for f in formats}
-        best = [f for f in formats if hits[f] == max(hits.values())]
-        if like is None and 2 * hits[best[0]] <= len(sample):
+        chosen, *rivals = readings
+        if strays := [text for text in present if text not in readings[chosen]]:
+            self._weigh_strays(name, "date", present, strays, certain=like is not None)
             return None
-        readings = {
-            f: _parses(partial(parse_days, date_format=f), valued)
-            for f in (best if best[0] else [""])
-        }
-        most = max(map(len, readings.values()))
-        chosen, *rivals = [f for f, days in readings.items() if len(days) == most]
-        if strays := [text for text in valued if text not in readings[chosen]]:
-            self._weigh_strays(name, "date", valued, strays, certain=like is not None)
-            return None
-        if like and like.date_format in rivals:
+        if like and like.date_format in readings:
             chosen = like.date_format
-        elif rivals and not (like and like.date_format == chosen):
-            days, other = readings[chosen], readings[rivals[0]]
-            if (
-                open_ := next((text for text in days if days[text] != other[text]), None)
-            ) is not None:
-                if not self.strict:
-                    return None
-                self._refuse(
-                    name, open_, "day first or month first. Set `day_first: true` or `false`"
-                )
+        elif rivals and (unclear := _first_difference(readings[chosen], readings[rivals[0]])):
+            if not self.strict:
+                return None
+            self._refuse(
+                name, unclear, "day first or month first. Set `day_first: true` or `false`"
+            )
         missing = self.missing + (like.missing if like else ())
         return Column(name=name, kind="date", date_format=chosen, missing=missing)
 
@@ -212,7 +176,7 @@ class ColumnReader:
             return values
         return np.datetime64(0, "us") + np.rint(values * 86400e6) * np.timedelta64(1, "us")
 
-    def _valued(
+    def present(
         self, counts: Counter[str], absent: Collection[str] = NO_VALUE_WORDS, also: tuple = ()
     ) -> Counter[str]:
         skip = {*self.missing, *also}
@@ -223,28 +187,25 @@ class ColumnReader:
     def _choose_mark(
         self, name: str, texts: list[str], parsers: dict[str, Any], like: Column | None
     ) -> tuple[Any, dict[str, float]]:
-        readings = {mark: _parses(parse, texts) for mark, parse in parsers.items()}
-        most = max(map(len, readings.values()))
-        marks = [mark for mark, values in readings.items() if len(values) == most]
-        point, comma = readings[marks[0]], readings[marks[-1]]
-        open_ = next((text for text in point if point[text] != comma.get(text)), None)
-        if open_ is None:
-            return marks[0], point
+        readings = best_readings(parsers, texts)
+        marks = list(readings)
+        if not (unclear := _first_difference(readings[marks[0]], readings[marks[-1]])):
+            return marks[0], readings[marks[0]]
         mark = self.table.decimal
         if mark not in (".", ",") and like:
             mark = like.decimal
-        elif mark == POINT_IF_SEEN and "," not in open_:
+        elif mark == POINT_IF_SEEN and "," not in unclear:
             mark = "."
         if mark not in readings:
-            self._refuse(name, open_, "thousands or a fraction. Set `decimal: point` or `comma`")
+            self._refuse(name, unclear, "thousands or a fraction. Set `decimal: point` or `comma`")
         return mark, readings[mark]
 
     def _weigh_strays(
-        self, name: str, kind: str, valued: Counter[str], strays: list[str], *, certain: bool
+        self, name: str, kind: str, present: Counter[str], strays: list[str], *, certain: bool
     ) -> None:
         """Refuse text that seems a slip among numbers or dates, or note that they are text."""
-        count = sum(valued[text] for text in strays)
-        slip = count <= max(1, STRAY_SHARE * valued.total()) and len(valued) - len(strays) > 10
+        count = sum(present[text] for text in strays)
+        slip = count <= max(1, STRAY_SHARE * present.total()) and len(present) - len(strays) > 10
         if not certain and not (slip and self.strict and not is_id_name(name)):
             self.notes.append(
                 f"Column {name!r} has {listed(strays, 3)} among {kind}s: read as text."
@@ -267,6 +228,11 @@ class ColumnReader:
         raise UserError(
             f"In column {name!r}, {text!r} at {self._where(name, text)} may be {doubt}."
         )
+
+
+def _first_difference(one: dict[str, float], other: dict[str, float]) -> str:
+    """Return the first text to which two readings give different values, or "" if none."""
+    return next((text for text in one if one[text] != other.get(text)), "")
 
 
 def _are_codes(digits: list[str]) -> bool:

@@ -15,9 +15,9 @@ from evogrove.engine.forest.runtime.encoding import (
     segment_list,
     series_list,
 )
-from evogrove.tasks.data.formats.table import Table, listed
+from evogrove.tasks.data.formats.table import Labelled, Table, listed
 from evogrove.tasks.data.inference.columns import ColumnReader, is_id_name
-from evogrove.tasks.data.inference.series import Labelled, series_dataset
+from evogrove.tasks.data.inference.series import series_dataset
 from evogrove.tasks.data.inference.tables import (
     cell_codes,
     gather_notes,
@@ -198,6 +198,12 @@ def long_rows(table: Table, schema: Schema, settings: DataSettings) -> dict[str,
     return {schema.series_id: ids, **matching_columns(table, columns, settings)}
 
 
+def series_names(table: Table, name: str, ids: np.ndarray) -> list[str]:
+    """Return the text of column `name` for each series in `ids`, in order of first appearance."""
+    first = np.sort(np.unique(ids, return_index=True)[1])
+    return list(map(cell_text, table.columns[table.require(name, "")][first].tolist()))
+
+
 def has_segments(table: Table) -> bool:
     names = {name.casefold() for name in table.columns} - {"unnamed: 0"}
     if not (names >= set(SEGMENT_COLUMNS) and len(names) <= 5):
@@ -206,8 +212,8 @@ def has_segments(table: Table) -> bool:
     return period.dtype.kind in "biuf" and bool(np.isin(period, (0, 1)).all())
 
 
-def read_segments(table: Table, settings: DataSettings) -> tuple[list, np.ndarray]:
-    """The (values, boundary) pairs of a competition's table, and each one's first row."""
+def read_segments(table: Table, settings: DataSettings) -> tuple[list, list[str]]:
+    """Return the (values, boundary) pairs of a structural-break table, and the id of each."""
     role = "which a structural-break file has"
     rows = {name: table.columns[table.require(name, role)] for name in SEGMENT_COLUMNS}
     if rows["id"].dtype.kind not in "iu":
@@ -220,14 +226,14 @@ def read_segments(table: Table, settings: DataSettings) -> tuple[list, np.ndarra
         pairs = segment_list(rows)
     except ValueError as error:
         raise UserError(f"In {table.source}: {error}") from None
-    return pairs, np.sort(np.unique(rows["id"], return_index=True)[1])
+    return pairs, series_names(table, "id", rows["id"])
 
 
 def labelled_segments(
     path: Path, table: Table, target: str, settings: DataSettings, read: Callable[[Path], Table]
 ) -> Labelled:
     """Segments with their labels, from a column or else from the y file beside an X file."""
-    pairs, first = read_segments(table, settings)
+    pairs, wanted = read_segments(table, settings)
     target = target or SEGMENT_TARGET
     if found := table.find(target):
         return Labelled(pairs, _summary(table, _series_codes(table, "id"), [found]))
@@ -242,7 +248,6 @@ def labelled_segments(
     places = {cell_text(cell): place for place, cell in enumerate(ids)}
     if len(places) < len(ids):
         raise UserError(f"{labels.source} labels some series twice. Keep one row for each id.")
-    wanted = [cell_text(cell) for cell in table.columns[table.require("id", "")][first].tolist()]
     if absent := [key for key in wanted if key not in places]:
         raise UserError(f"{labels.source} has no label for the series {listed(absent)}.")
     rows = [places[key] for key in wanted]

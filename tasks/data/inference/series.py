@@ -1,29 +1,17 @@
 """Sets of series and of segments, padded into a data set."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.dataset.schema import Dataset, Schema
 from evogrove.engine.forest.runtime.encoding import encode_segments, encode_series, series_length
 from evogrove.engine.text.wording import counted
-from evogrove.tasks.data.formats.table import MAX_CELLS, Table
+from evogrove.tasks.data.formats.table import MAX_CELLS, Labelled
 from evogrove.tasks.data.inference.tables import gather_notes
 from evogrove.tasks.data.inference.target import read_target
 from evogrove.tasks.data.settings import DataSettings
 
 Segment = tuple[np.ndarray, int]
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """The series of one file."""
-
-    rows: list
-    """(channels, length) arrays with NaN at gaps, or (values, boundary) segments."""
-    labels: Table
-    """One row per series. It has no column if the file has no labels."""
 
 
 def check_padded(rows: int, channels: int, width: int) -> None:

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 
 import numpy as np
 
@@ -18,12 +20,25 @@ def count_cells(cells: np.ndarray) -> Counter[str]:
     return counts
 
 
-def merge_spellings(name: str, counts: Counter[str], notes: list[str]) -> dict[str, str]:
-    """Map each text to its level: Male and MALE are one word, while Aa and AA are two codes."""
+def best_readings(
+    parsers: Mapping[str, Callable[[str], float]], texts: Collection[str]
+) -> dict[str, dict[str, float]]:
+    """Try each parser on the texts, and return the values found by those that parse the most."""
+    readings: dict[str, dict[str, float]] = {key: {} for key in parsers}
+    for key, parse in parsers.items():
+        for text in texts:
+            with suppress(ValueError):
+                readings[key][text] = parse(text)
+    most = max(map(len, readings.values()))
+    return {key: values for key, values in readings.items() if len(values) == most}
+
+
+def category_levels(name: str, counts: Counter[str], notes: list[str]) -> tuple[str, ...]:
+    """Return a column's sorted levels. Male and MALE are one, while Aa and AA are two codes."""
     alike: dict[str, list[str]] = defaultdict(list)
     for text, _ in counts.most_common():
         alike[loose_text(text)].append(text)
-    levels: dict[str, str] = {}
+    levels: set[str] = set()
     merged = []
     for key, texts in alike.items():
         plain = [unicodedata.normalize("NFKC", text) for text in texts]
@@ -31,12 +46,12 @@ def merge_spellings(name: str, counts: Counter[str], notes: list[str]) -> dict[s
         word = key in TRUTH_WORDS or (len(key) > 2 and key[0].isalpha())
         if len(texts) > 1 and cased and word:
             merged.append(f"{listed(texts[1:])} as {texts[0]!r}")
-        levels |= {text: texts[0] if cased and word else text for text in texts}
+        levels.update(texts[:1] if cased and word else texts)
     if merged:
         notes.append(f"Column {name!r}: read {'; '.join(merged[:3])}{'; …' * (len(merged) > 3)}.")
-    return levels
+    return tuple(sorted(levels, key=lambda text: (_natural_order(text), text)))
 
 
-def natural_order(text: str) -> list[tuple[str, float]]:
+def _natural_order(text: str) -> list[tuple[str, float]]:
     """Sorts 2 before 10."""
     return [(word, float(digits or -1)) for word, digits in re.findall(r"(\D*)(\d*)", text)]

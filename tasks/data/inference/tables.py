@@ -1,5 +1,6 @@
 """From the tables of a task to its data set."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def table_dataset(name: str, tables: list[Table], target: str, settings: DataSet
 
 def gather_notes(first: list[str], tables: list[Table]) -> list[str]:
     """Each note once. Only remarks on single columns are ever cut short."""
-    notes = list(dict.fromkeys([*first, *(note for table in tables for note in table.notes)]))
+    notes = list(dict.fromkeys(map(str, chain(first, *(table.notes for table in tables)))))
     remarks = [note for note in notes if note.startswith("Column ")]
     if len(remarks) > MAX_NOTES:
         remarks[MAX_NOTES:] = [f"{len(remarks) - MAX_NOTES:,} more notes on columns are not shown."]

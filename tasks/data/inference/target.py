@@ -1,7 +1,6 @@
 """The target: classes or a number, which class is positive, and whether it can be learned."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +17,7 @@ from evogrove.engine.forest.runtime.encoding import (
 from evogrove.engine.text.wording import counted
 from evogrove.tasks.data.formats.table import Table, listed
 from evogrove.tasks.data.inference.columns import ColumnReader
-from evogrove.tasks.data.inference.spellings import count_cells, merge_spellings, natural_order
+from evogrove.tasks.data.inference.spellings import count_cells
 from evogrove.tasks.data.settings import DataSettings
 
 FOLDS = 3
@@ -109,7 +108,7 @@ def _numbers(reader: ColumnReader, name: str) -> np.ndarray | None:
     if cells.dtype.kind not in "biufm":
         counts = count_cells(cells)
         # Among a few values, "none" or "unknown" is a class and 01 is its name.
-        words = [t for t in counts if t.casefold() not in MISSING_WORDS and t not in reader.missing]
+        words = reader.present(counts, MISSING_WORDS)
         worded = any(re.fullmatch(r"0\d+|[^\d]+", text) for text in words)
         if wanted != "number" and worded and (wanted == "classes" or len(words) <= FEW_VALUES):
             return None
@@ -150,14 +149,8 @@ def _classes(
     if cells.dtype.kind == "b":
         return [False, True], cells.astype(np.float64)
     absent = {"", "nan"} if name in reader.categories else MISSING_WORDS
-    counts = count_cells(cells)
-    named = {
-        t: n for t, n in counts.items() if t.casefold() not in absent and t not in reader.missing
-    }
-    spelt = merge_spellings(name, Counter(named), reader.notes)
-    levels = tuple(sorted(set(spelt.values()), key=lambda text: (natural_order(text), text)))
-    column = Column(name=name, kind="category", levels=levels, missing=reader.missing)
-    return list(levels), column_values(column.model_dump(), cells)
+    column = reader.category(name, count_cells(cells), absent)
+    return list(column.levels), column_values(column.model_dump(), cells)
 
 
 def _recode(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
