@@ -1,1 +1,1 @@
-"""What is searched for: built-in problems, task folders and data files."""
+"""This package finds what a run works on: built-in problems, task folders and data files."""

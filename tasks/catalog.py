@@ -15,31 +15,31 @@ from evogrove.engine.programs.task.folder_layout import marks_a_task
 from evogrove.tasks.data.loading import BUILTIN_DATA, DATA_SUFFIXES
 from evogrove.tasks.folders import CreatedTasks, builtin_tasks, task_name
 
-MAX_VISITED = 20_000  # directory entries looked at for one listing
+MAX_VISITED = 20_000  # One listing looks at no more directory entries than this.
 _SKIPPED = frozenset({"node_modules", "site-packages", "__pycache__"})
 
 
 @dataclass(frozen=True)
 class Located:
-    """A task that may be opened: a folder for a program run, or data for a forest run."""
+    """This is a task that may be opened: a folder for a program run, or data for a forest run."""
 
     kind: str
     name: str
-    source: Path | str  # a `str` names built-in data
-    permit: Callable[[Path], Path]  # the real path of a further file, if that may be opened
+    source: Path | str  # A `str` names built-in data.
+    permit: Callable[[Path], Path]  # This returns a further file's real path, or refuses it.
     target: str = ""
     test: Path | None = None
 
 
 @dataclass(frozen=True)
 class Listed:
-    name: str  # what to pass as `task`
+    name: str  # This is what to pass as `task`.
     kind: str
     description: str
 
 
 class Catalog:
-    """`allowed` holds folders, or single files. The listing leaves out what is in `workspace`."""
+    """A catalog finds tasks in the `allowed` folders and files, and lists none in `workspace`."""
 
     def __init__(self, allowed: Iterable[Path], workspace: Path) -> None:
         self.allowed = [path.expanduser().resolve() for path in allowed]
@@ -69,7 +69,7 @@ class Catalog:
         return any(Path(os.path.realpath(path)).is_relative_to(root) for root in self.allowed)
 
     def open(self, given: str | Path) -> Path:
-        """The real path of what `name` names. A relative one may start at any allowed folder."""
+        """Return the real path of `given`, which may be relative to any allowed folder."""
         name = str(given)
         # The refusal is the same whether or not something outside exists.
         with suppress(OSError, ValueError, RuntimeError):
@@ -87,7 +87,7 @@ class Catalog:
         )
 
     def tasks_and_files(self) -> tuple[list[Listed], list[Path]]:
-        """The tasks, and the data files, those nearest to an allowed folder first."""
+        """Return the tasks and the data files, with those nearest to an allowed folder first."""
         tasks = [self._describe(name, folder) for name, folder in self._named().items()]
         tasks += [Listed(name, "forest", text) for name, text in BUILTIN_DATA.items()]
         files = []
@@ -101,7 +101,7 @@ class Catalog:
     def _describe(self, name: str, folder: Path) -> Listed:
         try:
             return Listed(name, "program", ProgramTask.read(folder).description.split("\n\n")[0])
-        except UserError as error:  # one damaged task must not hide the others
+        except UserError as error:  # One damaged task must not hide the others.
             return Listed(name, "program", str(error))
 
     def _walk(self) -> Iterator[Path]:
@@ -111,9 +111,8 @@ class Catalog:
             with suppress(OSError), os.scandir(queue.popleft()) as entries:
                 for entry in sorted(islice(entries, MAX_VISITED), key=lambda entry: entry.name):
                     path = Path(entry.path)
-                    if entry.name[0] == "." or entry.name in _SKIPPED or path in unlisted:
-                        continue
-                    if not entry.name.isprintable():
+                    skipped = entry.name[0] == "." or entry.name in _SKIPPED or path in unlisted
+                    if skipped or not entry.name.isprintable():
                         continue
                     if entry.is_dir(follow_symlinks=False):
                         queue.append(path)

@@ -12,7 +12,7 @@ from evogrove.engine.programs.task.definition import ProgramTask, write_settings
 from evogrove.engine.programs.task.taskfile import TaskFile
 from evogrove.tasks.folders import check_environment
 
-# The options that name users' files, and where in the task those go.
+# These options name users' files, which are copied to these folders of the task.
 _COPIED = {"files": ".", "public": "public"}
 
 
@@ -23,7 +23,7 @@ def write_task(
     scorer: str,
     permit: Callable[[Path], Path],
 ) -> ProgramTask:
-    """`settings` has the keys of task.yaml, and `files` and `public`, which list files to copy."""
+    """Write a task from task.yaml's keys in `settings`, and copy its `files` and `public` files."""
     own = {key: value for key, value in settings.items() if key not in _COPIED}
     declared = TaskFile.validated(own, "the options")
     if declared.run and not declared.initial:
@@ -44,7 +44,7 @@ def write_task(
             shutil.copyfile(source, _vacant(folder / place / Path(str(name)).name))
     task = ProgramTask.read(folder)
     check_environment(task, permit)
-    task.files()  # which refuses a folder that no run could copy
+    task.files()  # This refuses a folder that no run could copy
     return task
 
 

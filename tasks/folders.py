@@ -1,4 +1,4 @@
-"""Where the program tasks that have a name are: the built-in ones, and those made in a chat."""
+"""Finds the program tasks that have a name: the built-in ones, and those made in a chat."""
 
 import re
 import secrets
@@ -11,22 +11,22 @@ from evogrove.engine.errors import UserError
 from evogrove.engine.programs.task.definition import ProgramTask
 
 _BUILTIN = Path(__file__).parent / "builtin"
-STARTERS = Path(__file__).parent / "starters"  # what `evogrove new` copies, by language
+STARTERS = Path(__file__).parent / "starters"  # `evogrove new` copies these, by language.
 MAX_NAME = 64
 
 
 def builtin_tasks() -> dict[str, Path]:
-    """Each built-in task's folder, by name."""
+    """Return each built-in task's folder, by name."""
     return {path.parent.name: path.parent for path in sorted(_BUILTIN.glob("*/task.yaml"))}
 
 
 def task_name(given: str) -> str:
-    """Case, spacing and `_` against `-` make no new name."""
+    """Return the standard spelling of a name, ignoring case, spacing and `_` against `-`."""
     return "-".join(given.lower().replace("_", " ").split())
 
 
 def check_environment(task: ProgramTask, permit: Callable[[Path], Path]) -> None:
-    """A candidate can read all of its environment, so that must be where the user allows."""
+    """Refuse an environment outside the allowed folders, since a candidate can read all of it."""
     try:
         if task.environment:
             permit(task.environment)
@@ -49,7 +49,7 @@ class CreatedTasks:
 
     @contextmanager
     def draft(self, name: str) -> Iterator[Path]:
-        """An empty folder, which becomes the task `name` unless the block raises."""
+        """Yield an empty folder, which becomes the task `name` unless the block raises."""
         if len(name) > MAX_NAME or not re.fullmatch(r"[^\W_][\w-]*", name):
             raise UserError(
                 f"A task's name is up to {MAX_NAME} letters, digits, spaces and hyphens, such as "

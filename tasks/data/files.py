@@ -1,4 +1,4 @@
-"""Which reader a data file goes to."""
+"""Chooses the reader for a data file, both for training data and for new rows to predict."""
 
 import warnings
 from collections import Counter
@@ -19,6 +19,7 @@ from evogrove.tasks.data.formats.delimited import read_delimited
 from evogrove.tasks.data.formats.grid import Request
 from evogrove.tasks.data.formats.suffixes import FORMATS, file_format
 from evogrove.tasks.data.formats.table import Labelled, Omission, Table, listed
+from evogrove.tasks.data.formats.workbook import read_workbook
 from evogrove.tasks.data.inference import long_tables
 from evogrove.tasks.data.inference.series import series_dataset
 from evogrove.tasks.data.inference.tables import matching_columns, table_dataset
@@ -39,8 +40,6 @@ def read_table(path: Path, request: Request, settings: DataSettings) -> Table:
     if kind == "text":
         table = read_delimited(path, request, settings)
     elif kind == "workbook":
-        from evogrove.tasks.data.formats.workbook import read_workbook
-
         table = read_workbook(path, request, settings)
     elif kind == "parquet":
         from evogrove.tasks.data.formats.columnar import read_parquet
@@ -56,7 +55,7 @@ def read_table(path: Path, request: Request, settings: DataSettings) -> Table:
 
 
 def _array_table(file: Labelled) -> Table:
-    """A 2-D array's columns, named as those of an array in memory."""
+    """Return a 2-D array as a table with columns x0, x1 and so on, as for an array in memory."""
     if len({row.shape for row in file.rows}) > 1 or len(file.rows[0]) > 1:
         raise UserError(f"{file.labels.source} holds series, not the 2-D array of a table.")
     columns = {f"x{place}": cells for place, cells in enumerate(np.concatenate(file.rows).T)}
@@ -66,16 +65,16 @@ def _array_table(file: Labelled) -> Table:
 def file_dataset(
     paths: list[Path], target: str, settings: DataSettings, permit: Callable[[Path], Path]
 ) -> Dataset:
-    """`paths` are the task file and any test file."""
+    """Read the task's file, `paths[0]`, and any test file, `paths[1]`, into one data set."""
     path, kinds = paths[0], [file_format(path) for path in paths]
     reading = frozenset().union(*(_FORMAT_OPTIONS[kind] for kind in kinds))
     if kinds[0] in ("ts", "npz") or _is_ucr(path, target, settings):
-        dataset = _whole_series(paths, target, settings, reading)
+        dataset = _series_files_dataset(paths, target, settings, reading)
     else:
         settings.allow_only(TABLE_OPTIONS | reading, path.name)
-        dataset = _tabular(paths, target, settings, reading, permit)
+        dataset = _table_files_dataset(paths, target, settings, reading, permit)
     saved = {k: v for k, v in settings.given().items() if k in options.READING_OPTIONS}
-    # New rows have a title of their own, or none.
+    # A file of new rows may have its header on another line, so only `header_row: 0` is saved.
     saved = {k: v for k, v in saved.items() if k != "header_row" or v == 0}
     return replace(dataset, schema=dataset.schema.model_copy(update={"reading": saved}))
 
@@ -88,7 +87,7 @@ def _is_ucr(path: Path, target: str, settings: DataSettings) -> bool:
 
 
 def _read_series(path: Path, target: str, settings: DataSettings) -> tuple[list[Labelled], bool]:
-    """The sets of series in a file, and whether its format says that the labels are classes."""
+    """Return the sets of series in a file, and whether its format declares labels as classes."""
     kind = file_format(path)
     if kind == "npz":
         return series_files.read_npz(path, target), False
@@ -101,7 +100,7 @@ def _read_series(path: Path, target: str, settings: DataSettings) -> tuple[list[
     raise UserError(f"{path.name} holds a table, but series are needed here: one of {suffixes}.")
 
 
-def _whole_series(
+def _series_files_dataset(
     paths: list[Path], target: str, settings: DataSettings, reading: frozenset[str]
 ) -> Dataset:
     path, kind = paths[0], file_format(paths[0])
@@ -125,7 +124,7 @@ def _whole_series(
     return series_dataset(path.stem, files, settings, labels=labels)[0]
 
 
-def _tabular(
+def _table_files_dataset(
     paths: list[Path],
     target: str,
     settings: DataSettings,
@@ -139,10 +138,8 @@ def _tabular(
     if len(paths) > 1:
         # A code such as 007 must not turn into a number only because this file has no other text.
         text += [column for column, cells in train.columns.items() if cells.dtype.kind == "O"]
-    tables = [
-        train,
-        *(read_table(p, Request(list(train.columns), text), settings) for p in paths[1:]),
-    ]
+    like_train = Request(list(train.columns), text)
+    tables = [train, *(read_table(path, like_train, settings) for path in paths[1:])]
     if settings.layout == "auto" and not settings.series_id and long_tables.has_segments(train):
         settings.allow_only(options.TARGET_OPTIONS | reading, "a structural-break file")
 
@@ -201,7 +198,7 @@ def _segment_rows(path: Path, _: Schema, settings: DataSettings) -> tuple[Any, l
 
 def _read_like(path: Path, schema: Schema, settings: DataSettings) -> Table:
     """Read a table with the training data's columns, and warn of whatever is left out."""
-    # Whether 1.234 is a thousand may hang on the training data, so such columns stay text too.
+    # Whether 1.234 is a thousand may depend on the training data, so such columns stay text too.
     text = [c.name for c in schema.columns if c.kind not in ("number", "id") or c.decimal == ","]
     text += filter(None, [schema.series_id])
     table = read_table(path, Request([c.name for c in schema.columns], text), settings)

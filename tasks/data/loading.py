@@ -1,4 +1,4 @@
-"""The way in to every kind of data. Importing this is cheap; the readers load on first use."""
+"""Loads every kind of data. Importing this module is cheap, as the readers load on first use."""
 
 from __future__ import annotations
 
@@ -21,15 +21,15 @@ BUILTIN_DATA = {
     "structural-break": "Tell whether a process changed at a boundary, in 10,001 generated series.",
 }
 DATA_SUFFIXES = frozenset(FORMATS)
-"""In lower case; a file's suffix may be in either."""
+"""These are in lower case, but a file's suffix may be in either case."""
 _DEFAULTS = DataSettings()
 
 
 class NewRows(NamedTuple):
     rows: Any
-    """In a form that `encode` takes."""
+    """The rows are in a form that `encode` takes."""
     ids: list[str]
-    """Of the series, where the file names them."""
+    """These are the ids of the series, if the file names them."""
 
 
 def load_dataset(
@@ -42,7 +42,7 @@ def load_dataset(
     """Read a data file, or make the built-in data that a `str` names. This blocks.
 
     The only other file ever opened is the y file beside a structural-break X file. It goes
-    through `permit`, which gives the path to open or raises.
+    through `permit`, which returns the path to open or raises.
     """
     if isinstance(task, str):
         return _builtin(task, target.strip(), test, settings)
@@ -53,17 +53,17 @@ def load_dataset(
 
 
 def dataset_from_memory(X: Any, y: Any, *, classify: bool, name: str = "data") -> Dataset:
-    """A frame or 2-D array is a table; a 3-D array or a list of arrays is a set of series."""
+    """Read a frame or 2-D array as a table, and a 3-D array or a list of arrays as series."""
     from evogrove.tasks.data.memory import memory_dataset
 
     return memory_dataset(X, y, classify, name)
 
 
 def read_rows(path: Path, schema: Schema, settings: DataSettings = _DEFAULTS) -> NewRows:
-    """A file's rows, or a long table's series, in order.
+    """Return a file's rows, or a long table's series, in order.
 
     The file is read with the task file's options, other than those that `settings` replace.
-    A line that is no row of data, such as totals, is left out with a warning.
+    A line that is not a row of data, such as totals, is left out with a warning.
     """
     from evogrove.tasks.data.files import file_rows
 

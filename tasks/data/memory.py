@@ -1,4 +1,4 @@
-"""Frames and arrays that a caller already holds."""
+"""Builds a data set from the frames and arrays that a caller already holds."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from evogrove.tasks.data.settings import DataSettings
 
 
 def memory_dataset(rows: Any, y: Any, classify: bool, name: str) -> Dataset:
-    """Every row and column is kept, and classes are in sorted order, as scikit-learn expects."""
+    """Build a data set that keeps every row and column and sorts classes, as scikit-learn does."""
     target_name = cell_text(getattr(y, "name", None)) or "y"
     classes, target = _read_target(y, classify)
     given = named_columns(rows)
@@ -35,28 +35,25 @@ def memory_dataset(rows: Any, y: Any, classify: bool, name: str) -> Dataset:
             raise UserError(f"X must be (rows, columns), or series, but has shape {array.shape}.")
         given = {f"x{place}": cells for place, cells in enumerate(array.T)}
     headers = list(getattr(rows, "columns", given))
-    names = [cell_text(header) for header in headers]
-    if not names or len(set(names)) < len(names):
-        raise UserError(f"X needs columns with distinct names, but has [{listed(names, 20)}].")
-    cells = {text: cell_array(given[header]) for text, header in zip(names, headers, strict=True)}
+    named = {cell_text(header): given[header] for header in headers}
+    if not named or len(named) < len(headers):
+        raise UserError(f"X needs columns with distinct names, but has [{listed(headers, 20)}].")
+    cells = {text: cell_array(column) for text, column in named.items()}
     for values in cells.values():
         _check_rows(len(values), target)
-    declared = tuple(
-        text
-        for text, header in zip(names, headers, strict=True)
-        if str(getattr(given[header], "dtype", "")).lower().startswith(("categor", "enum"))
-    )
+    dtypes = {text: str(getattr(column, "dtype", "")).lower() for text, column in named.items()}
+    declared = tuple(text for text in named if dtypes[text].startswith(("categor", "enum")))
     table = Table("X", cells, np.arange(len(target)))
     reader = ColumnReader(table, DataSettings(categories=declared), strict=False)
-    read = {text: read_column(reader, text) for text in names}
+    read = {text: read_column(reader, text) for text in named}
     columns = tuple(column for column, _ in read.values())
     schema = Schema(layout="table", target=target_name, classes=classes, columns=columns)
     inputs = {text: values for text, (_, values) in read.items()}
-    return Dataset(name, schema, inputs, target, notes=tuple(gather_notes([], [table])))
+    return Dataset(name, schema, inputs, target, notes=gather_notes([], [table]))
 
 
 def _are_series(rows: Any) -> bool:
-    """A 3-D array, a list of arrays, or lists of unequal lengths. Equal lists are a table."""
+    """Tell whether `rows` is a 3-D array, a list of arrays, or lists of unequal lengths."""
     if getattr(rows, "ndim", 1) != 1:
         return rows.ndim == 3
     items = list(rows)
@@ -77,7 +74,7 @@ def _read_target(y: Any, classify: bool) -> tuple[tuple, np.ndarray]:
         raise UserError(f"y must hold one value for each row, but has shape {cells.shape}.")
     cells = cells.ravel()
     if cells.dtype.kind == "O":
-        # Only None and the NaN of numpy and pandas count here: any text is a label.
+        # Only None and the NaN of numpy and pandas count as missing here: any text is a label.
         absent = [not isinstance(c, str) and cell_text(c) in ("", "nan", "<NA>") for c in cells]
     else:
         absent = list(~np.isfinite(cells)) if cells.dtype.kind == "f" else []

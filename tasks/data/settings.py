@@ -1,4 +1,4 @@
-"""The options that say how to read a task's data."""
+"""Declares the options that say how to read a task's data."""
 
 from collections.abc import Collection
 from typing import Annotated, Any, Literal
@@ -87,11 +87,11 @@ class DataSettings(BaseModel):
     )
 
     def given(self) -> dict[str, Any]:
-        """The options that differ from their defaults."""
+        """Return the options that differ from their defaults."""
         return self.model_dump(exclude_defaults=True)
 
     def allow_only(self, names: Collection[str], what: str) -> None:
-        """Refuse any other option, as one that does not apply to `what`."""
+        """Refuse any given option that is not in `names`, as one that does not apply to `what`."""
         for name in self.given():
             if name not in names:
                 raise UserError(

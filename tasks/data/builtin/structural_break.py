@@ -1,4 +1,4 @@
-"""Generated series in the shapes of the structural-break task (EvoForest, section 4).
+"""Generates series in the shapes of the structural-break task (EvoForest, section 4).
 
 Each is an autoregression with GARCH(1, 1) volatility and skewed, heavy-tailed shocks, at a scale
 of its own. In a positive series one property changes at the boundary.
@@ -8,23 +8,18 @@ import numpy as np
 
 from evogrove.engine.forest.dataset.schema import Dataset, Schema
 from evogrove.engine.forest.runtime.encoding import encode_segments
+from evogrove.tasks.data.inference.long_tables import SEGMENT_TARGET
 from evogrove.tasks.data.inference.series import segment_shapes
 
 ROWS = 10_001
 POSITIVE_SHARE = 2909 / 10_001
 PRE, POST, FULL = (1000, 2499), (250, 999), (1258, 3478)
-"""The least and greatest lengths."""
+"""These are the least and greatest lengths before the boundary, after it, and in all."""
 BREAKS = {
-    "mean": 1,
-    "scale": 1,
-    "tails": 1,
-    "skew": 1,
-    "clustering": 1,
-    "memory": 2,
-    "echo": 2,
-    "cycle": 2,
+    **dict.fromkeys(("mean", "scale", "tails", "skew", "clustering"), 1),
+    **dict.fromkeys(("lag_1", "lag_2", "cycle"), 2),
 }
-"""Each kind's weight. Those that alter the order of values, not their distribution, weigh most."""
+"""The kinds of break that alter the order of values, not their distribution, are likeliest."""
 BURN_IN = 100
 BLOCK = 2048
 
@@ -47,9 +42,7 @@ def structural_break(rows: int = ROWS) -> Dataset:
     shapes = segment_shapes(FULL[1], PRE[1], POST[1])
     return Dataset(
         name="structural-break",
-        schema=Schema(
-            layout="segments", target="structural_breakpoint", classes=(0, 1), shapes=shapes
-        ),
+        schema=Schema(layout="segments", target=SEGMENT_TARGET, classes=(0, 1), shapes=shapes),
         inputs=encode_segments(shapes, pairs),
         target=positive.astype(np.float64),
         notes=(
@@ -60,7 +53,7 @@ def structural_break(rows: int = ROWS) -> Dataset:
 
 
 def _simulate(rng: np.random.Generator, kinds: np.ndarray) -> np.ndarray:
-    """(series, steps) with every boundary at step `PRE[1]`. `kinds` index `BREAKS`; -1 is none."""
+    """Return (series, steps) values that break at step `PRE[1]` as `BREAKS[kind]`, unless -1."""
     count = len(kinds)
 
     def draw(low: float, high: float) -> np.ndarray:
@@ -72,8 +65,8 @@ def _simulate(rng: np.random.Generator, kinds: np.ndarray) -> np.ndarray:
     before = {
         "mean": draw(-0.05, 0.05),
         "scale": np.ones(count, np.float32),
-        "memory": draw(-0.18, 0.18),
-        "echo": draw(-0.1, 0.1),
+        "lag_1": draw(-0.18, 0.18),
+        "lag_2": draw(-0.1, 0.1),
         "tails": draw(0.06, 0.17),
         "skew": draw(-0.08, 0.08),
         "clustering": draw(0.08, 0.22),
@@ -83,8 +76,8 @@ def _simulate(rng: np.random.Generator, kinds: np.ndarray) -> np.ndarray:
     after = {
         "mean": before["mean"] + 0.17 * sign * change["mean"],
         "scale": np.exp(0.4 * sign * change["scale"]),
-        "memory": before["memory"] + 0.2 * sign * change["memory"],
-        "echo": before["echo"] + 0.2 * sign * change["echo"],
+        "lag_1": before["lag_1"] + 0.2 * sign * change["lag_1"],
+        "lag_2": before["lag_2"] + 0.2 * sign * change["lag_2"],
         "tails": np.where(change["tails"] > 0, flipped, before["tails"]),
         "skew": before["skew"] + 0.2 * sign * change["skew"],
         "clustering": np.where(change["clustering"] > 0, (sign > 0) * 0.35, before["clustering"]),
@@ -96,13 +89,13 @@ def _simulate(rng: np.random.Generator, kinds: np.ndarray) -> np.ndarray:
     parts = []
     for regime, steps in ((before, BURN_IN + PRE[1]), (after, POST[1])):
         values = _shocks(rng, steps, regime["tails"], regime["skew"])
-        reaction, memory = regime["clustering"].astype(np.float32), regime["memory"]
+        reaction, lag_1 = regime["clustering"].astype(np.float32), regime["lag_1"]
         floor, carry = 1 - persistence, persistence - reaction
         for step in range(steps):
             shock = np.sqrt(variance) * values[step]
             # The cap keeps one extreme shock from ruling the rest of its series.
             variance = floor + reaction * np.minimum(shock * shock, 50) + carry * variance
-            earlier, last = last, memory * last + regime["echo"] * earlier + shock
+            earlier, last = last, lag_1 * last + regime["lag_2"] * earlier + shock
             values[step] = last
         values += regime["cycle"] * np.sin(np.arange(steps, dtype=np.float32)[:, None] * frequency)
         parts.append(values * regime["scale"] + regime["mean"])
@@ -112,7 +105,7 @@ def _simulate(rng: np.random.Generator, kinds: np.ndarray) -> np.ndarray:
     def wander() -> np.ndarray:
         return np.sin(clock * (2 * np.pi / draw(1000, 5000)) + draw(0, 2 * np.pi))
 
-    # Level and volatility drift slowly in every series, so not each difference is a break.
+    # Level and volatility drift slowly in every series, so not every difference is a break.
     values = values * np.exp(draw(0, 0.3) * wander()) + draw(0, 0.12) * wander()
     return (values * np.exp(draw(-7, 0))).T.copy()
 
@@ -120,15 +113,15 @@ def _simulate(rng: np.random.Generator, kinds: np.ndarray) -> np.ndarray:
 def _shocks(
     rng: np.random.Generator, steps: int, tails: np.ndarray, skew: np.ndarray
 ) -> np.ndarray:
-    """(steps, series) of Tukey's g-and-h kind, with mean 0 and variance 1."""
+    """Draw (steps, series) shocks of Tukey's g-and-h kind, with mean 0 and variance 1."""
 
-    def bend(normal: np.ndarray) -> np.ndarray:
+    def g_and_h(normal: np.ndarray) -> np.ndarray:
         return (normal + skew * normal**2 / 2) * np.exp(tails.astype(np.float32) * normal**2 / 2)
 
-    # Moments by quadrature: scaling by a sample's own would tie the two sides together.
+    # The moments come from quadrature, as a sample's own would tie the two sides together.
     nodes, weights = np.polynomial.hermite_e.hermegauss(48)
-    weights, bent = weights / weights.sum(), bend(nodes[:, None])
-    mean = weights @ bent
-    spread = np.sqrt(weights @ (bent - mean) ** 2)
-    shocks = bend(rng.standard_normal((steps, len(tails)), dtype=np.float32))
+    weights, transformed = weights / weights.sum(), g_and_h(nodes[:, None])
+    mean = weights @ transformed
+    spread = np.sqrt(weights @ (transformed - mean) ** 2)
+    shocks = g_and_h(rng.standard_normal((steps, len(tails)), dtype=np.float32))
     return (shocks - mean.astype(np.float32)) / spread.astype(np.float32)

@@ -1,4 +1,4 @@
-"""What DuckDB reads: Parquet, and large CSV files that are regular throughout."""
+"""Reads Parquet files, and large CSV files that are regular throughout, with DuckDB."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ from evogrove.tasks.data.formats.table import Omission, Table, check_size, uniqu
 
 FETCH_CELLS = 2_000_000
 MAX_CSV_COLUMNS = 2000
-"""Wider than this, planning the query costs more than it saves."""
+"""For a wider file, planning the query costs more than it saves."""
 _CASTS = {
     **dict.fromkeys(("float", "double", "decimal"), "{}::DOUBLE"),
     **dict.fromkeys(("date", "timestamp", "timestamp_s", "timestamp_ms"), "{}::TIMESTAMP"),
@@ -34,7 +34,7 @@ _NUMBER = {
 
 @contextmanager
 def _connect(path: Path) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
-    """A connection that loads no extension, and a name for the file that is no pattern or URL."""
+    """Yield a connection that loads no extension, and a link to the file that is no glob or URL."""
     with TemporaryDirectory(prefix="evogrove-") as folder:
         link = Path(folder) / "data"
         link.symlink_to(path.resolve())
@@ -51,7 +51,7 @@ def _connect(path: Path) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
 def _fetch(
     connection: duckdb.DuckDBPyConnection, source: str, params: list, selects: list[str], rows: int
 ) -> Iterator[np.ndarray]:
-    """Fetch a few columns at a time, so that the text of only a few is ever held unshared."""
+    """Fetch a few columns at a time, so that only those hold a separate string for each cell."""
     step = max(1, FETCH_CELLS // max(rows, 1))
     for start in range(0, len(selects), step):
         chosen = ", ".join(f"{sql} AS p{n}" for n, sql in enumerate(selects[start : start + step]))
@@ -102,7 +102,7 @@ def read_parquet(path: Path) -> Table:
 def read_regular_csv(
     path: Path, separator: str, head: Head, numeric: dict[int, str]
 ) -> Table | None:
-    """As `grid.read_body`, but quick. None if the body holds what its head did not show."""
+    """Do the work of `grid.read_body` several times faster, or return None for an odd file."""
     if len(head.names) > MAX_CSV_COLUMNS:
         return None
     types = {f"c{place}": "VARCHAR" for place in range(len(head.names))}
@@ -139,7 +139,7 @@ def read_regular_csv(
 
 
 def _starts_alike(table: Table, head: Head, numeric: dict[int, str]) -> bool:
-    """Whether DuckDB skipped the same lines, and took quotes the same way, as the `csv` module."""
+    """Tell whether DuckDB skipped the same lines, and read quotes the same way, as `csv` did."""
     samples = zip(*head.sample, strict=False)
     for place, (cells, sample) in enumerate(zip(table.columns.values(), samples, strict=False)):
         first = cells[: len(sample)]

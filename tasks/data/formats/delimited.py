@@ -1,4 +1,4 @@
-"""CSV and its kin: which separator, which decimal mark, and which columns are bare numbers."""
+"""Reads CSV and similar files, finding the separator, decimal mark and numeric columns."""
 
 import csv
 import re
@@ -16,7 +16,7 @@ from evogrove.tasks.data.formats.text_files import open_text, text_encoding
 from evogrove.tasks.data.settings import MARKS, DataSettings
 
 LARGE_BYTES = 4_000_000
-"""Above this, starting DuckDB costs less than it saves."""
+"""For a larger file, starting DuckDB costs less than it saves."""
 _PADDED = re.compile(r"0\d+")
 
 
@@ -50,7 +50,7 @@ def read_delimited(path: Path, request: grid.Request, settings: DataSettings) ->
         table = read_regular_csv(path, separator, head, numeric)
     if table is None:
         table = grid.read_body(head, lines, numeric)
-    # Where commas do not part the cells, only a semicolon makes 1.234 a likely thousand.
+    # Where commas do not separate the cells, only a semicolon makes 1.234 a likely thousand.
     return tidy(replace(table, decimal=decimal or ("" if separator == ";" else POINT_IF_SEEN)))
 
 
@@ -78,7 +78,7 @@ def read_lines(path: Path, separator: str, encoding: str) -> Iterator[grid.Line]
 
 
 def find_separator(path: Path, settings: DataSettings) -> str:
-    """The separator that gives most lines one width. In a tie, the one least likely in text."""
+    """Return the separator that gives most lines one width, or in a tie the rarest in prose."""
     if settings.separator:
         return "\t" if settings.separator == "tab" else settings.separator
     with open_text(path, settings.encoding) as file:
@@ -93,7 +93,7 @@ def find_separator(path: Path, settings: DataSettings) -> str:
         return max(widths.values(), default=0)
 
     best = max("\t;|,", key=agreement)
-    # A lone column of decimal commas has none in its header.
+    # A single column of numbers with decimal commas has no comma in its header.
     if best == "," and settings.header_row != 0 and unquoted and "," not in unquoted[0]:
         figures = all(grid.FRACTION.fullmatch(line.strip()) for line in unquoted[1:] if "," in line)
         if figures and agreement(","):

@@ -1,4 +1,4 @@
-"""Rows of cells, from a text file or a sheet, made into a table: the header, then the body."""
+"""Turns the rows of a text file or a sheet into a table, by finding the header and the body."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ from evogrove.engine.text.wording import counted
 from evogrove.tasks.data.formats.table import Omission, Table, check_size, unique_names
 
 Line = tuple[int, list[Any]]
-"""A row's number in its source, and its cells."""
+"""A line is a row's number in its source, and the row's cells."""
 
 HEAD_ROWS = 200
 HEAD_CELLS = 200_000
@@ -33,12 +33,12 @@ _FIGURE = re.compile(r"[-+−(]?[$€£]?[\d.,' ]*\d[\d.,]*([eE][-+]?\d+)?[-)%]?
 
 @dataclass(frozen=True)
 class Request:
-    """What the caller knows of a table before it is read."""
+    """A request holds what the caller knows of a table before it is read."""
 
     names: Collection[str] = ()
-    """Columns that it should have, which tell the header from the lines above it."""
+    """The table should have these columns, which tell the header from the lines above it."""
     text: Collection[str] = ()
-    """Columns to keep as written, even if they look like numbers."""
+    """These columns are kept as written, even if they look like numbers."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Head:
     last_line: int
     """The body starts after this line."""
     sample: list[list[Any]]
-    """The first rows of the body."""
+    """These are the first rows of the body."""
     notes: list[str]
 
 
@@ -59,7 +59,7 @@ def is_figure(cell: Any) -> bool:
 
 
 def marks_shown(cells: Iterable[str]) -> set[str]:
-    """The decimal marks of those cells that can be read only one way."""
+    """Return the decimal marks of the cells that can be read only one way, unlike 1,234."""
     return {
         match[1]
         for cell in cells
@@ -70,7 +70,7 @@ def marks_shown(cells: Iterable[str]) -> set[str]:
 
 
 def first_lines(lines: Iterable[Line], after: int = 0) -> list[Line]:
-    """Enough of the lines that hold anything to judge the layout by, past line `after`."""
+    """Return enough non-empty lines, from line `after` on, to judge the file's layout by."""
     head: list[Line] = []
     cells = 0
     for number, row in lines:
@@ -95,7 +95,7 @@ def find_head(
     if header_row == 0:
         names = [f"column{place + 1}" for place in range(len(rows[0]))]
         return Head(source, place_word, names, names, 0, [row for _, row in head], notes)
-    at = 0 if header_row else _header_place(rows, request.names)
+    at = 0 if header_row else _header_index(rows, request.names)
     last_line, header = head[at]
     if at:
         notes.append(
@@ -115,14 +115,14 @@ def find_head(
     return Head(source, place_word, header, unique_names(header, notes), last_line, sample, notes)
 
 
-def _header_place(rows: list[list[str]], wanted: Collection[str]) -> int:
+def _header_index(rows: list[list[str]], wanted: Collection[str]) -> int:
     filled = [sum(map(bool, row)) for row in rows]
     usual = Counter(filled[len(rows) // 2 :]).most_common(1)[0][0]
     wide = [at for at, count in enumerate(filled[:50]) if 2 * count > usual] or [0]
     names = {loose_text(name) for name in wanted}
 
     def matches(at: int) -> int:
-        """How many wanted names the row holds, other than as a value that recurs."""
+        """Count the wanted names in row `at`, except those that recur in their column as data."""
         others = [row for row in rows if row != rows[at]]
         return sum(
             at == wide[0] or sum(row[place : place + 1] == [cell] for row in others) < 2
@@ -130,7 +130,7 @@ def _header_place(rows: list[list[str]], wanted: Collection[str]) -> int:
             if loose_text(cell) in names
         )
 
-    # Past the first full row with figures in it, all is data.
+    # Everything after the first full row with numbers in it is data.
     data = [at for at in wide[1:] if filled[at] >= usual and any(map(is_figure, rows[at]))]
     above = [at for at in wide if not data or at <= data[0]]
     best = max(above, key=lambda at: (matches(at), -at)) if names else 0
@@ -141,7 +141,7 @@ def _header_place(rows: list[list[str]], wanted: Collection[str]) -> int:
 
 
 def _is_units_row(body: list[list[str]]) -> bool:
-    """Whether the first row has words, and never a figure, above the columns of figures."""
+    """Tell whether the first row has words, and no number, above the columns of numbers."""
     if len(body) < 3 or any(map(is_figure, body[0])):
         return False
     if not "".join(body[0]).strip("-"):
@@ -160,7 +160,7 @@ def _is_units_row(body: list[list[str]]) -> bool:
 
 
 def plain_numbers(cells: Sequence[Any], decimal: str) -> np.ndarray | None:
-    """Cells as float64 if every one is a bare number or missing, and keeps all its digits."""
+    """Return the cells as float64, or None unless each is missing or a bare number that fits."""
     try:
         joined = "\0".join(cells)
     except TypeError:
@@ -185,13 +185,14 @@ def plain_numbers(cells: Sequence[Any], decimal: str) -> np.ndarray | None:
 
 
 def may_lose_digits(values: np.ndarray) -> bool:
-    """Whether these may be whole numbers that have lost their last digits."""
+    """Tell whether any value is so large that float64 may have dropped its last digits."""
     return bool((np.isfinite(values) & (np.abs(values) >= EXACT_FLOATS)).any())
 
 
 def shared_cells(cells: Sequence[object]) -> np.ndarray:
     """Return an object array in which equal cells are one object, so a repeat costs 8 bytes."""
-    return np.fromiter(map({}.setdefault, cells, cells), object, len(cells))
+    seen: dict[object, object] = {}
+    return np.fromiter(map(seen.setdefault, cells, cells), object, len(cells))
 
 
 def text_places(head: Head, request: Request) -> set[int]:
@@ -200,20 +201,20 @@ def text_places(head: Head, request: Request) -> set[int]:
 
 
 def _data_rows(head: Head, lines: Iterable[Line], notes: list[str]) -> Iterator[Line]:
-    """The rows of data, each as wide as the header."""
+    """Yield the rows of data, each as wide as the header, and note the rows that are left out."""
     width = len(head.names)
     named = max((place + 1 for place, cell in enumerate(head.header) if cell_text(cell)), default=0)
     remarks: list[Line] = []
-    repeats = empty = waiting = 0
+    repeats = empty = pending_empty = 0
     for number, row in lines:
         if number <= head.last_line:
             continue
-        # In a table of one column, "" is a missing value where a bare line is nothing.
+        # In a table of one column, "" is a missing value while a blank line is not a row.
         lone = width == 1 and row == [""]
         if not (lone or (row and str(row[0]).strip()) or any(map(cell_text, row))):
-            waiting += len(row) > 1
+            pending_empty += len(row) > 1
             continue
-        empty, waiting = empty + waiting, 0
+        empty, pending_empty = empty + pending_empty, 0
         if row == head.header:
             repeats += 1
         elif len(row) == 1 < named and not is_figure(row[0]):

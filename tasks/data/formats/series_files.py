@@ -1,4 +1,4 @@
-"""Files that hold whole series with their labels: UCR's .tsv, sktime's .ts, and .npz."""
+"""Reads files that hold whole series with their labels: UCR's .tsv, sktime's .ts, and .npz."""
 
 import re
 import zipfile
@@ -44,14 +44,14 @@ def _values(cells: list[str], decimal: str, path: Path, line: int) -> np.ndarray
 
 
 def _first_series(head: list[grid.Line]) -> grid.Line:
-    """The first line below any title."""
+    """Return the first line below any title."""
     filled = [sum(map(bool, row)) for _, row in head]
     least = min(3, max(filled, default=0))
     return next((line for line, n in zip(head, filled, strict=True) if n >= least), (0, []))
 
 
 def is_ucr(path: Path, settings: DataSettings) -> bool:
-    """Whether the file starts with a label and figures, rather than with column names."""
+    """Tell whether the file starts with a label and numbers, rather than with column names."""
     head = grid.first_lines(read_lines(path, find_separator(path, settings), settings.encoding))
     cells = [cell_text(cell) for cell in _first_series(head)[1][1:]]
     cells = [cell for cell in cells if cell.casefold() not in NO_VALUE_WORDS]
@@ -59,7 +59,7 @@ def is_ucr(path: Path, settings: DataSettings) -> bool:
 
 
 def read_ucr(path: Path, settings: DataSettings) -> Labelled:
-    """A line holds the label and then the values. Trailing NaN is padding."""
+    """Read a file in which a line holds a label and then the values. Trailing NaN is padding."""
     separator = find_separator(path, settings)
     head = grid.first_lines(read_lines(path, separator, settings.encoding))
     shown = grid.marks_shown(cell.strip() for _, row in head for cell in row)
@@ -81,7 +81,7 @@ def read_ucr(path: Path, settings: DataSettings) -> Labelled:
 
 
 def read_ts(path: Path, settings: DataSettings) -> tuple[Labelled, bool]:
-    """The series of a .ts file, and whether it declares its labels to be classes."""
+    """Return the series of a .ts file, and whether it declares its labels to be classes."""
     tags: dict[str, list[str]] = {}
     rows, labels, lines = [], [], []
     with open_text(path, settings.encoding) as file:
@@ -94,14 +94,14 @@ def read_ts(path: Path, settings: DataSettings) -> tuple[Labelled, bool]:
                 tag, *words = cell_text(text).casefold().split()
                 tags[tag[1:]] = words
                 continue
-            true = {tag for tag, words in tags.items() if words[:1] == ["true"]}
-            if "timestamps" in true:
+            enabled = {tag for tag, words in tags.items() if words[:1] == ["true"]}
+            if "timestamps" in enabled:
                 # Each value is written (time,value), and a time may hold colons of its own.
                 text = re.sub(r"\([^(),]*,([^(),]*)\)", r"\1", text)
             parts = text.split(":")
-            if true & {"classlabel", "targetlabel"}:
+            if enabled & {"classlabel", "targetlabel"}:
                 labels.append(cell_text(parts.pop()))
-                declared = tags["classlabel"][1:] if "classlabel" in true else []
+                declared = tags["classlabel"][1:] if "classlabel" in enabled else []
                 if not parts or (declared and labels[-1].casefold() not in [*declared, "?"]):
                     raise UserError(
                         f"Line {line} of {path.name} ends in {labels[-1][-40:]!r}, not in a colon "
@@ -124,7 +124,7 @@ def read_ts(path: Path, settings: DataSettings) -> tuple[Labelled, bool]:
 
 
 def read_npz(path: Path, target: str) -> list[Labelled]:
-    """`X` with any `y` and `lengths`; or two such sets, whose names end in `_train` and `_test`."""
+    """Read `X` with any `y` and `lengths`, or two such sets ending in `_train` and `_test`."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > 8 * MAX_CELLS:
@@ -167,19 +167,15 @@ def _npz_part(path: Path, arrays: np.lib.npyio.NpzFile, target: str, end: str) -
             raise UserError(
                 f"{path.name} has {len(values):,} series, but {what} of shape {array.shape}."
             )
-    rows = list(values.reshape(len(values), -1, values.shape[-1]))
+    steps = values.shape[-1]
+    rows = list(values.reshape(len(values), -1, steps))
     if lengths is not None:
-        if (
-            lengths.dtype.kind not in "iuf"
-            or not ((lengths >= 0) & (lengths <= values.shape[-1])).all()
-        ):
-            raise UserError(f"The lengths in {path.name} must lie from 0 to {values.shape[-1]}.")
+        if lengths.dtype.kind not in "iuf" or not all(0 <= n <= steps for n in lengths.flat):
+            raise UserError(f"The lengths in {path.name} must lie from 0 to {steps}.")
         rows = [row[:, : int(length)] for row, length in zip(rows, lengths.ravel(), strict=True)]
-    columns = {}
-    if labels is not None:
-        columns[target or "y"] = labels.ravel().astype(
-            str if labels.dtype.kind == "S" else labels.dtype
-        )
+    if labels is not None and labels.dtype.kind == "S":
+        labels = labels.astype(str)
+    columns = {} if labels is None else {target or "y": labels.ravel()}
     table = Table(path.name, columns, np.arange(1, len(rows) + 1))
     if values.ndim == 3 and values.shape[1] > values.shape[2]:
         table.notes.append(

@@ -1,4 +1,4 @@
-"""The kinds of data file, by suffix."""
+"""Tells the format of a data file from its suffix."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ FORMATS = {
 
 
 def file_format(path: Path) -> str:
-    """The format of a data file that exists."""
+    """Return the format of a data file, and refuse one that is missing or of no known format."""
     if path.suffix.lower() not in FORMATS:
         raise UserError(f"{path.name} is not a data file: those end in {', '.join(FORMATS)}.")
     if not path.is_file():

@@ -1,4 +1,4 @@
-"""A table as a file holds it, before its cells are given any meaning."""
+"""Defines a table as a file holds it, before its cells are given any meaning."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,21 +18,21 @@ _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|av
 
 
 class Omission(str):
-    """A note that some rows or a column of a file were not read."""
+    """An omission is a note that some rows or a column of a file were not read."""
 
 
 @dataclass(frozen=True)
 class Table:
     source: str
-    """The file's name, for messages."""
+    """Messages call the file by this name."""
     columns: dict[str, np.ndarray]
-    """Numbers, booleans, datetime64, or objects where there is text."""
+    """A column holds numbers, booleans or datetime64 values, or objects if it has text."""
     places: np.ndarray
-    """Where each row is in the source, counted in `place_word`s."""
+    """This is the number of each row in the source, which messages put after `place_word`."""
     place_word: str = "row"
     decimal: str = "."
-    """The decimal mark to assume where a column's own text leaves it open. Empty if unknown;
-    `POINT_IF_SEEN` if 1.234 is a fraction while 1,234 stays open."""
+    """This decimal mark is assumed where a column's own text is ambiguous. It is empty if unknown,
+    and `POINT_IF_SEEN` if 1.234 is a fraction while 1,234 stays ambiguous."""
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -42,14 +42,14 @@ class Table:
         return f"{self.place_word} {self.places[row]} of {self.source}"
 
     def find(self, name: str) -> str | None:
-        """The column called `name`, or the only one that differs from it in case or spacing."""
+        """Return the column called `name`, or the only one that differs in case or spacing."""
         if cell_text(name) in self.columns:
             return cell_text(name)
         alike = [column for column in self.columns if loose_text(column) == loose_text(name)]
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str, role: str) -> str:
-        """As `find`, but a name that is not there is an error that lists the nearest."""
+        """Return what `find` does, or raise an error that lists the nearest names."""
         if (found := self.find(name)) is not None:
             return found
         spelt = {loose_text(column): column for column in self.columns}
@@ -68,14 +68,14 @@ class Table:
         return text
 
     def without(self, unwanted: np.ndarray, why: str = "") -> "Table":
-        """Leave out the rows marked True. With a reason, a note says which they were."""
+        """Leave out the rows marked True. If `why` is given, add a note that names them."""
         if not unwanted.any():
             return self
         notes = list(self.notes)
         if why:
             rows, first = counted(int(unwanted.sum()), "row"), self.where(unwanted.argmax())
             notes.append(Omission(f"Left out {rows} {why} (first at {first})."))
-        # A column at a time, in place, so that a large table is never held twice.
+        # Replace one column at a time, in place, so that a large table is never held twice.
         for name, cells in self.columns.items():
             self.columns[name] = cells[~unwanted]
         return replace(self, places=self.places[~unwanted], notes=notes)
@@ -83,7 +83,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Labelled:
-    """The series of one file, with their labels."""
+    """This holds the series of one file, with their labels."""
 
     rows: list
     """Each is a (channels, length) array with NaN at gaps, or a (values, boundary) segment."""
@@ -129,7 +129,7 @@ def _blank(cells: np.ndarray) -> np.ndarray:
 
 
 def tidy(table: Table) -> Table:
-    """Take away what a spreadsheet leaves around its data: unnamed empty columns, and totals."""
+    """Remove what a spreadsheet leaves around its data: unnamed empty columns, and totals."""
     for name, cells in list(table.columns.items()):
         if name.startswith("Unnamed: ") and _blank(cells[:100]).all() and _blank(cells).all():
             del table.columns[name]

@@ -1,4 +1,4 @@
-"""Opening a text file, for the readers of every text format."""
+"""Opens a text file for the readers of every text format."""
 
 import json
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from evogrove.engine.errors import UserError
 
 
 def text_encoding(path: Path, given: str) -> str:
-    """The encoding given, or else the form of Unicode that the first bytes show."""
+    """Return the encoding given, or else the form of Unicode that the first bytes show."""
     with path.open("rb") as file:
         return given or json.detect_encoding(file.read(4))
 

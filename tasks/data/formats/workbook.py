@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Reads Excel and OpenDocument workbooks."""
 
 from dataclasses import replace
 from pathlib import Path

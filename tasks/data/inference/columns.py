@@ -1,4 +1,4 @@
-"""What a column holds, judged from its cells: numbers, booleans, dates, categories or ids."""
+"""Infers from its cells whether a column holds numbers, booleans, dates, categories or ids."""
 
 import math
 import re
@@ -32,7 +32,7 @@ from evogrove.tasks.data.settings import MARKS, DataSettings
 
 SAMPLE = 300
 STRAY_SHARE = 0.1
-"""Up to this share of other text among numbers or dates looks like a slip, not like categories."""
+"""Up to this share of other text among numbers or dates is taken for typos, not for categories."""
 DISTINCT_SHARE = 0.9
 MAX_LEVELS = 20_000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^index$|^Unnamed: 0$)|[a-z]I[dD]$")
@@ -46,10 +46,10 @@ def is_id_name(name: str) -> bool:
 
 
 class ColumnReader:
-    """Judges the columns of one table, and adds what it decides to the table's notes."""
+    """A reader infers the kinds of one table's columns, and notes its decisions in the table."""
 
     def __init__(self, table: Table, settings: DataSettings, *, strict: bool = True) -> None:
-        """Unless `strict`, text that is open to doubt becomes a category and is never refused."""
+        """Unless `strict` is set, ambiguous text becomes a category and is never refused."""
         self.table, self.settings, self.strict = table, settings, strict
         self.notes = table.notes
         self.missing = tuple(map(cell_text, settings.missing))
@@ -57,7 +57,7 @@ class ColumnReader:
         self.numbers = {table.find(name) for name in settings.numbers}
 
     def judge(self, name: str) -> Column:
-        """The column's kind and how it is written, without its offset."""
+        """Infer the column's kind and how it is written. `with_offset` adds the offset later."""
         cells = self.table.columns[name]
         named_id = is_id_name(name) and name not in self.numbers
         if name in self.categories:
@@ -65,9 +65,8 @@ class ColumnReader:
         if cells.dtype.kind in "bM":
             return Column(name=name, kind="boolean" if cells.dtype.kind == "b" else "date")
         if cells.dtype.kind in "iufm":
-            finite = (
-                cells[np.isfinite(cells)] if named_id and cells.dtype.kind != "m" else cells[:0]
-            )
+            may_be_id = named_id and cells.dtype.kind != "m"
+            finite = cells[np.isfinite(cells)] if may_be_id else cells[:0]
             if len(finite) and (finite % 1 == 0).all():
                 if len(np.unique(finite)) > min(DISTINCT_SHARE * len(finite), MAX_LEVELS):
                     return Column(name=name, kind="id", missing=self.missing)
@@ -85,9 +84,8 @@ class ColumnReader:
         if column is not None:
             return column
         present = self.present(counts, MISSING_WORDS)
-        if len(present) > max(
-            min(DISTINCT_SHARE * present.total(), MAX_LEVELS), 0 if named_id else 20
-        ):
+        most_levels = min(DISTINCT_SHARE * present.total(), MAX_LEVELS)
+        if len(present) > most_levels and (named_id or len(present) > 20):
             return Column(name=name, kind="id", missing=self.missing)
         return self.category(name, counts)
 
@@ -100,9 +98,9 @@ class ColumnReader:
     def as_number(
         self, name: str, counts: Counter[str], like: Column | None = None
     ) -> Column | None:
-        """How the column's numbers are written, or None if it does not hold numbers.
+        """Return how the column's numbers are written, or None if it does not hold numbers.
 
-        `like` is the same column in the training data, which then settles what is open.
+        `like` is the same column in the training data, which then settles any ambiguity.
         """
         present = self.present(counts, also=like.missing if like else ())
         # Numbers that a sheet or a frame already holds as such say nothing of decimal marks.
@@ -114,9 +112,7 @@ class ColumnReader:
         texts = [text for text in present if text not in typed]
         forced = name in self.numbers or like is not None
         sample = list(islice(present, SAMPLE))
-        if not (forced or sample):
-            return None
-        if not forced and all(map(str.isdigit, sample)) and _are_codes(sample):
+        if not forced and (not sample or _are_codes(sample)):
             return None
         unit = like.unit if like and like.unit else _shared_unit(texts[:SAMPLE], len(typed))
         marks = MARKS[self.settings.decimal] or ".,"
@@ -131,7 +127,7 @@ class ColumnReader:
             missing += tuple(strays)
             self.notes.append(f"Column {name!r}: read {listed(strays)} as missing.")
         elif strays:
-            self._weigh_strays(name, "number", present, strays, certain=like is not None)
+            self._report_strays(name, "number", present, strays, certain=like is not None)
             return None
         if unit or (mark == "," and self.settings.decimal == "auto"):
             example = next(iter(values), "")
@@ -139,7 +135,7 @@ class ColumnReader:
         return Column(name=name, kind="number", decimal=mark, unit=unit, missing=missing)
 
     def as_date(self, name: str, counts: Counter[str], like: Column | None = None) -> Column | None:
-        """As `as_number`, for dates."""
+        """Return how the column's dates are written, or None. `like` is as for `as_number`."""
         present = self.present(counts, also=like.missing if like else ())
         if like is None and name in self.numbers:
             return None
@@ -148,7 +144,7 @@ class ColumnReader:
             return None
         chosen, *rivals = readings
         if strays := [text for text in present if text not in readings[chosen]]:
-            self._weigh_strays(name, "date", present, strays, certain=like is not None)
+            self._report_strays(name, "date", present, strays, certain=like is not None)
             return None
         if like and like.date_format in readings:
             chosen = like.date_format
@@ -162,7 +158,7 @@ class ColumnReader:
         return Column(name=name, kind="date", date_format=chosen, missing=missing)
 
     def values_like(self, column: Column, name: str) -> np.ndarray:
-        """Column `name` in a form that `encode` reads as `column`, however this file writes it."""
+        """Return column `name` so that `encode` reads it as `column`, however it is written."""
         cells = self.table.columns[name]
         if column.kind not in ("number", "date"):
             return cells
@@ -179,10 +175,10 @@ class ColumnReader:
     def present(
         self, counts: Counter[str], absent: Collection[str] = NO_VALUE_WORDS, also: tuple = ()
     ) -> Counter[str]:
+        """Return the counts of the texts that do not stand for a missing value."""
         skip = {*self.missing, *also}
-        return Counter(
-            {t: n for t, n in counts.items() if t.casefold() not in absent and t not in skip}
-        )
+        kept = {t: n for t, n in counts.items() if t.casefold() not in absent and t not in skip}
+        return Counter(kept)
 
     def _choose_mark(
         self, name: str, texts: list[str], parsers: dict[str, Any], like: Column | None
@@ -200,21 +196,18 @@ class ColumnReader:
             self._refuse(name, unclear, "thousands or a fraction. Set `decimal: point` or `comma`")
         return mark, readings[mark]
 
-    def _weigh_strays(
+    def _report_strays(
         self, name: str, kind: str, present: Counter[str], strays: list[str], *, certain: bool
     ) -> None:
-        """Refuse text that seems a slip among numbers or dates, or note that they are text."""
+        """Refuse text that seems a typo among numbers or dates, or note that all is text."""
         count = sum(present[text] for text in strays)
-        slip = count <= max(1, STRAY_SHARE * present.total()) and len(present) - len(strays) > 10
-        if not certain and not (slip and self.strict and not is_id_name(name)):
-            self.notes.append(
-                f"Column {name!r} has {listed(strays, 3)} among {kind}s: read as text."
-            )
+        typo = count <= max(1, STRAY_SHARE * present.total()) and len(present) - len(strays) > 10
+        if not certain and not (typo and self.strict and not is_id_name(name)):
+            examples = listed(strays, 3)
+            self.notes.append(f"Column {name!r} has {examples} among {kind}s: read as text.")
             return
-        as_missing = (
-            f"`numbers: [{name}]`" if kind == "number" else f"`missing: [{strays[0][:40]}]`"
-        )
-        options = f", set {as_missing} to read them as missing, or `categories: [{name}]`"
+        option = f"numbers: [{name}]" if kind == "number" else f"missing: [{strays[0][:40]}]"
+        options = f", set `{option}` to read them as missing, or `categories: [{name}]`"
         raise UserError(
             f"Column {name!r} holds {kind}s, but also {listed(strays)} ({counted(count, 'cell')}, "
             f"first at {self._where(name, strays[0])}). Mend the cells{'' if certain else options}."
@@ -225,9 +218,8 @@ class ColumnReader:
         return self.table.where(next(n for n, cell in enumerate(cells) if cell_text(cell) == text))
 
     def _refuse(self, name: str, text: str, doubt: str) -> NoReturn:
-        raise UserError(
-            f"In column {name!r}, {text!r} at {self._where(name, text)} may be {doubt}."
-        )
+        where = self._where(name, text)
+        raise UserError(f"In column {name!r}, {text!r} at {where} may be {doubt}.")
 
 
 def _first_difference(one: dict[str, float], other: dict[str, float]) -> str:
@@ -235,13 +227,13 @@ def _first_difference(one: dict[str, float], other: dict[str, float]) -> str:
     return next((text for text in one if one[text] != other.get(text)), "")
 
 
-def _are_codes(digits: list[str]) -> bool:
-    """Whole numbers too long to be measurements."""
-    return all(len(text) > 15 for text in digits) and len(set(map(len, digits))) <= 3
+def _are_codes(texts: list[str]) -> bool:
+    """Tell whether the texts are all whole numbers too long to be measurements."""
+    return all(t.isdigit() and len(t) > 15 for t in texts) and len(set(map(len, texts))) <= 3
 
 
 def _shared_unit(texts: list[str], bare: int) -> str:
-    """The sign or unit beside every number. A currency may be left off some."""
+    """Return the symbol or unit beside every number. A currency may be left off some."""
     found = [_UNIT.fullmatch(unicodedata.normalize("NFKC", text)) for text in texts]
     units = {(match[1] or match[2] or "").strip() for match in found if match} | {*[""][:bare]}
     if units - {""} <= set("$€£¥₹"):

@@ -1,4 +1,4 @@
-"""Series written one step to a row: long tables, and the structural-break competition's files."""
+"""Reads series written one step to a row: long tables, and structural-break competition files."""
 
 import re
 from collections.abc import Callable
@@ -40,10 +40,10 @@ _TIME_NAME = re.compile(r"t|ds|time|date|step|time_?(stamp|step|idx)|date_?time"
 
 
 def long_settings(table: Table, target: str, settings: DataSettings) -> DataSettings | None:
-    """The settings with the series' id and time filled in, or None if this is a plain table.
+    """Return the settings with the series' id and time filled in, or None for a plain table.
 
-    Unasked, a table is long only if it has an id and a time by name, nothing else but numbers,
-    and a target that is the same throughout each id.
+    Unless an option asks for series, a table is long only if it has an id and a time by name,
+    nothing else but numbers, and a target that is the same throughout each id.
     """
     asked = bool(settings.layout == "series" or settings.series_id or settings.series_time)
     if settings.layout == "table":
@@ -86,7 +86,7 @@ def _seems_long(table: Table, series_id: str, target: str) -> bool:
 
 
 def _per_series(cells: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The row that holds each series' value, and the rows that hold another, bar blanks."""
+    """Return the row that holds each series' value, and a mask of non-blank rows that differ."""
     codes = cell_codes(cells.tolist())
     rows = np.zeros(ids.max() + 1, dtype=int)
     for chosen in (np.arange(len(ids)), np.flatnonzero(codes >= 0)):
@@ -104,8 +104,8 @@ def _series_codes(table: Table, name: str) -> np.ndarray:
     return ids
 
 
-def _summary(table: Table, ids: np.ndarray, names: list[str]) -> Table:
-    """One row per series, of columns that must not change within one."""
+def _one_row_each(table: Table, ids: np.ndarray, names: list[str]) -> Table:
+    """Return one row for each series, with the columns `names`, which must not vary within one."""
     columns, rows = {}, ids
     for name in reversed(names):
         cells = table.columns[table.require(name, "which the training data has")]
@@ -117,15 +117,13 @@ def _summary(table: Table, ids: np.ndarray, names: list[str]) -> Table:
                 "the steps of a series, and `layout: table` predicts row by row."
             )
         columns[name] = cells[rows]
-    return replace(
-        table, columns={name: columns[name] for name in names}, places=table.places[rows]
-    )
+    return replace(table, columns={n: columns[n] for n in names}, places=table.places[rows])
 
 
 def _regular_step(
     tables: list[Table], ids: list[np.ndarray], times: np.ndarray
 ) -> tuple[float, int]:
-    """The spacing that all times keep to, or 0, and the longest series' length at that spacing."""
+    """Return the spacing that all times keep to, or 0, and the longest length at that spacing."""
     gaps, spans = [], []
     clocks = np.split(times, [len(tables[0])])
     for table, codes, clock in zip(tables, ids, clocks, strict=False):
@@ -147,11 +145,11 @@ def _regular_step(
 
 
 def long_dataset(name: str, tables: list[Table], target: str, settings: DataSettings) -> Dataset:
-    """`settings` are those that `long_settings` gave."""
+    """Build a data set of series from long tables, with the settings from `long_settings`."""
     train = tables[0]
     ids = [_series_codes(table, settings.series_id) for table in tables]
     constant = [target, *(train.require(n, "") for n in (settings.group, settings.time) if n)]
-    summaries = [_summary(t, codes, constant) for t, codes in zip(tables, ids, strict=True)]
+    summaries = [_one_row_each(t, codes, constant) for t, codes in zip(tables, ids, strict=True)]
     reader = ColumnReader(train, settings)
     others = {settings.series_id, settings.series_time, *constant}
     names = [n for n in input_names(train, target, settings) if n not in others]
@@ -187,12 +185,12 @@ def long_dataset(name: str, tables: list[Table], target: str, settings: DataSett
         schema=dataset.schema.model_copy(update=long),
         groups=None if groups is None else groups[kept],
         times=None if order is None else order[kept],
-        notes=tuple(gather_notes([*notes, *dataset.notes], tables)),
+        notes=gather_notes([*notes, *dataset.notes], tables),
     )
 
 
 def long_rows(table: Table, schema: Schema, settings: DataSettings) -> dict[str, np.ndarray]:
-    """A long table's columns, in a form that `encode` takes."""
+    """Return a long table's columns in a form that `encode` takes."""
     columns = [*schema.columns, *([schema.series_time] if schema.series_time else [])]
     ids = _series_codes(table, schema.series_id)
     return {schema.series_id: ids, **matching_columns(table, columns, settings)}
@@ -232,11 +230,11 @@ def read_segments(table: Table, settings: DataSettings) -> tuple[list, list[str]
 def labelled_segments(
     path: Path, table: Table, target: str, settings: DataSettings, read: Callable[[Path], Table]
 ) -> Labelled:
-    """Segments with their labels, from a column or else from the y file beside an X file."""
+    """Return segments with labels from a column, or else from the y file beside an X file."""
     pairs, wanted = read_segments(table, settings)
     target = target or SEGMENT_TARGET
     if found := table.find(target):
-        return Labelled(pairs, _summary(table, _series_codes(table, "id"), [found]))
+        return Labelled(pairs, _one_row_each(table, _series_codes(table, "id"), [found]))
     if not path.name.startswith(("X", "x")):
         raise UserError(
             f"{path.name} has no column {target!r}. Add it, or name the file X_train{path.suffix} "
@@ -245,14 +243,12 @@ def labelled_segments(
     labels = read(path.with_name("y" + path.name[1:]))
     found = labels.require(target, "the target")
     ids = labels.columns[labels.require("id", "which names the series")].tolist()
-    places = {cell_text(cell): place for place, cell in enumerate(ids)}
-    if len(places) < len(ids):
+    row_of = {cell_text(cell): place for place, cell in enumerate(ids)}
+    if len(row_of) < len(ids):
         raise UserError(f"{labels.source} labels some series twice. Keep one row for each id.")
-    if absent := [key for key in wanted if key not in places]:
+    if absent := [key for key in wanted if key not in row_of]:
         raise UserError(f"{labels.source} has no label for the series {listed(absent)}.")
-    rows = [places[key] for key in wanted]
-    columns = {found: labels.columns[found][rows]}
+    rows = [row_of[key] for key in wanted]
+    columns, places = {found: labels.columns[found][rows]}, labels.places[rows]
     notes = table.notes + labels.notes
-    return Labelled(
-        pairs, replace(labels, columns=columns, places=labels.places[rows], notes=notes)
-    )
+    return Labelled(pairs, replace(labels, columns=columns, places=places, notes=notes))

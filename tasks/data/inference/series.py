@@ -1,4 +1,6 @@
-"""Sets of series and of segments, padded into a data set."""
+"""Pads series, or series with a boundary (segments), to one length to make a data set."""
+
+from typing import Literal
 
 import numpy as np
 
@@ -23,7 +25,7 @@ def check_padded(rows: int, channels: int, width: int) -> None:
 
 
 def pad_series(series: list[np.ndarray], notes: list[str]) -> tuple[dict, dict[str, np.ndarray]]:
-    """The shapes and the inputs of (channels, length) series."""
+    """Pad (channels, length) series, and return the shapes and the values of the inputs."""
     channels = len(series[0])
     for row, values in enumerate(series):
         if values.shape[:-1] != (channels,):
@@ -62,7 +64,7 @@ def pad_segments(pairs: list[Segment], notes: list[str]) -> tuple[dict, dict[str
 def series_dataset(
     name: str, files: list[Labelled], settings: DataSettings, *, labels: bool
 ) -> tuple[Dataset, np.ndarray]:
-    """The data set, and which of the files' series it kept. `labels` is as for `read_target`."""
+    """Return the data set and a mask of the series it kept. `labels` is as for `read_target`."""
     tables = [file.labels for file in files]
     for table in tables:
         if not table.columns:
@@ -75,12 +77,8 @@ def series_dataset(
     rows = [row for row, keep in zip(every, kept, strict=True) if keep]
     segments = isinstance(rows[0], tuple)
     shapes, inputs = (pad_segments if segments else pad_series)(rows, notes)
-    schema = Schema(
-        layout="segments" if segments else "series",
-        target=target,
-        classes=read.classes,
-        shapes=shapes,
-    )
+    layout: Literal["series", "segments"] = "segments" if segments else "series"
+    schema = Schema(layout=layout, target=target, classes=read.classes, shapes=shapes)
     test_rows = len(rows) - int(read.kept[0].sum())
-    told = tuple(gather_notes(notes, tables))
-    return Dataset(name, schema, inputs, read.values, test_rows, notes=told), kept
+    gathered = gather_notes(notes, tables)
+    return Dataset(name, schema, inputs, read.values, test_rows, notes=gathered), kept

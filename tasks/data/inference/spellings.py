@@ -1,4 +1,4 @@
-"""A column's texts as levels: how often each occurs, which are one word, and their order."""
+"""Counts a column's distinct texts, tries parsers on them, and merges spellings into levels."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ from evogrove.tasks.data.formats.table import listed
 
 
 def count_cells(cells: np.ndarray) -> Counter[str]:
-    """How often each text occurs."""
+    """Count how often each text occurs."""
     counts: Counter[str] = Counter()
     for cell, count in Counter(cells.tolist()).items():
         counts[cell_text(cell)] += count
@@ -53,5 +53,5 @@ def category_levels(name: str, counts: Counter[str], notes: list[str]) -> tuple[
 
 
 def _natural_order(text: str) -> list[tuple[str, float]]:
-    """Sorts 2 before 10."""
+    """Return a sort key that puts 2 before 10."""
     return [(word, float(digits or -1)) for word, digits in re.findall(r"(\D*)(\d*)", text)]

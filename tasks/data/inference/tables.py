@@ -1,4 +1,4 @@
-"""From the tables of a task to its data set."""
+"""Builds a data set from the tables of a task."""
 
 from itertools import chain
 from typing import Any
@@ -17,14 +17,14 @@ from evogrove.engine.text.wording import counted
 from evogrove.tasks.data.formats.table import Table, listed
 from evogrove.tasks.data.inference.columns import ColumnReader, with_offset
 from evogrove.tasks.data.inference.target import FOLDS, read_target
-from evogrove.tasks.data.inference.target_leaks import check_giveaways
+from evogrove.tasks.data.inference.target_leaks import check_leaks
 from evogrove.tasks.data.settings import DataSettings
 
 MAX_NOTES = 25
 
 
 def table_dataset(name: str, tables: list[Table], target: str, settings: DataSettings) -> Dataset:
-    """`tables` are the task's and any test table. Their columns are used up on the way."""
+    """Build a data set from the task's table and any test table, freeing their columns."""
     target = tables[0].require(target, "the target")
     names = input_names(tables[0], target, settings)
     notes: list[str] = []
@@ -55,24 +55,22 @@ def table_dataset(name: str, tables: list[Table], target: str, settings: DataSet
             more = encode_column(column.model_dump(), raw[column.name])
             inputs[column.name] = np.concatenate([inputs[column.name], more])
     schema = Schema(layout="table", target=target, classes=read.classes, columns=tuple(columns))
-    warnings = check_giveaways(schema, inputs, read.values[: len(train)], keep)
-    notes = gather_notes(warnings + notes, tables)
-    return Dataset(
-        name, schema, inputs, read.values, sum(map(len, tests)), groups, times, tuple(notes)
-    )
+    warnings = check_leaks(schema, inputs, read.values[: len(train)], keep)
+    gathered = gather_notes(warnings + notes, tables)
+    return Dataset(name, schema, inputs, read.values, sum(map(len, tests)), groups, times, gathered)
 
 
-def gather_notes(first: list[str], tables: list[Table]) -> list[str]:
-    """Each note once. Only remarks on single columns are ever cut short."""
+def gather_notes(first: list[str], tables: list[Table]) -> tuple[str, ...]:
+    """Return each note once. Only the notes on single columns are limited in number."""
     notes = list(dict.fromkeys(map(str, chain(first, *(table.notes for table in tables)))))
     remarks = [note for note in notes if note.startswith("Column ")]
     if len(remarks) > MAX_NOTES:
         remarks[MAX_NOTES:] = [f"{len(remarks) - MAX_NOTES:,} more notes on columns are not shown."]
-    return [note for note in notes if not note.startswith("Column ")] + remarks
+    return (*(note for note in notes if not note.startswith("Column ")), *remarks)
 
 
 def input_names(table: Table, target: str, settings: DataSettings) -> list[str]:
-    """Check every column that an option names, and give those that are inputs."""
+    """Check every column that an option names, and return the names of the input columns."""
     named = {
         option: {
             table.require(name, f"in option {option}")
@@ -92,7 +90,7 @@ def input_names(table: Table, target: str, settings: DataSettings) -> list[str]:
 
 
 def read_column(reader: ColumnReader, name: str) -> tuple[Column, np.ndarray]:
-    """Judge a column of the training table and encode it."""
+    """Infer the kind of a column of the training table, and encode it as float32."""
     column, cells = reader.judge(name), reader.table.columns[name]
     values = column_values(column.model_dump(), cells)
     if cells.dtype.kind == "f" and (infinite := int(np.isinf(cells).sum())):
@@ -106,14 +104,14 @@ def read_column(reader: ColumnReader, name: str) -> tuple[Column, np.ndarray]:
 
 
 def matching_columns(table: Table, columns: list[Column], settings: DataSettings) -> dict[str, Any]:
-    """Another table's cells for the training table's columns, in a form that `encode` takes."""
+    """Return another table's cells for the training columns, in a form that `encode` takes."""
     reader = ColumnReader(table, settings)
     role = "which the training data has"
     return {c.name: reader.values_like(c, table.require(c.name, role)) for c in columns}
 
 
 def cell_codes(cells: list[Any]) -> np.ndarray:
-    """A code for each distinct text, in order of appearance, and -1 for a missing one."""
+    """Number the distinct texts in order of appearance, and give a missing cell the code -1."""
     codes: dict[str, int] = {}
     known = {
         cell: -1 if text.casefold() in MISSING_WORDS else codes.setdefault(text, len(codes))
@@ -144,7 +142,7 @@ def read_groups(tables: list[Table], settings: DataSettings, notes: list[str]) -
 
 
 def read_clock(tables: list[Table], name: str, settings: DataSettings) -> tuple[Column, np.ndarray]:
-    """A column of numbers or dates with none missing, as float64 over all the tables."""
+    """Read a column of numbers or dates with none missing, as float64 over all the tables."""
     name = tables[0].require(name, "which should hold times")
     reader = ColumnReader(tables[0], settings)
     column = reader.judge(name)

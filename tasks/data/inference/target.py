@@ -1,4 +1,4 @@
-"""The target: classes or a number, which class is positive, and whether it can be learned."""
+"""Reads the target as classes or a number, picks the positive class, and checks it is learnable."""
 
 import re
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ FOLDS = 3
 MIN_ROWS = 10
 FEW_VALUES = 10
 MANY_CLASSES = 30
-"""Between the two, whole numbers are classes only if they are consecutive and none is rare."""
+"""Between these two counts, whole numbers are classes only if consecutive and none is rare."""
 MERGED = "(other)"
 _NEGATIVE = re.compile(r"(no|not|non)\b.*|neg(ative)?|normal|benign|healthy|absent|ham|<.*")
 
@@ -35,9 +35,9 @@ Label = str | int | float | bool
 class Target:
     classes: tuple[Label, ...]
     values: np.ndarray
-    """float64 for the rows of all the tables in turn: the number, or the class's code."""
+    """This is the number or the class's code, as float64, for the rows of each table in turn."""
     kept: list[np.ndarray]
-    """For each table, the rows that `values` covers."""
+    """For each table, a mask matches the rows that `values` covers."""
 
 
 def read_target(
@@ -66,9 +66,8 @@ def read_target(
 
     values = _numbers(reader, name)
     if values is not None and not _are_classes(values[training], settings, least, labels):
-        settings.allow_only(
-            settings.given().keys() - {"positive", "rare_classes"}, "a number target"
-        )
+        others = settings.given().keys() - {"positive", "rare_classes"}
+        settings.allow_only(others, "a number target")
         classes: list[Label] = []
     else:
         classes, values = _classes(reader, name, values)
@@ -89,7 +88,7 @@ def read_target(
             "learn. Name another target, or add rows with another value."
         )
     if classes:
-        classes, values = _settle_rare(name, classes, values, training, least, settings, notes)
+        classes, values = _handle_rare(name, classes, values, training, least, settings, notes)
         classes, values = _positive_last(classes, values, training, settings, notes)
     kept = np.split(~np.isnan(values), np.cumsum(sizes)[:-1])
     if not kept[-1].any():
@@ -98,7 +97,7 @@ def read_target(
 
 
 def _numbers(reader: ColumnReader, name: str) -> np.ndarray | None:
-    """The target as numbers, or None if it is text."""
+    """Return the target as numbers, or None if it is text."""
     cells, wanted = reader.table.columns[name], reader.settings.target_type
     column: Column | None = Column(name=name, kind="number", missing=reader.missing)
     if cells.dtype.kind == "M":
@@ -128,9 +127,8 @@ def _are_classes(values: np.ndarray, settings: DataSettings, least: int, labels:
         return bool(np.median(counts) > 1)
     if len(distinct) <= FEW_VALUES:
         return bool(np.median(counts) >= least)
-    return (
-        len(distinct) <= MANY_CLASSES and counts.min() >= least and (np.diff(distinct) == 1).all()
-    )
+    consecutive = (np.diff(distinct) == 1).all()
+    return len(distinct) <= MANY_CLASSES and counts.min() >= least and consecutive
 
 
 def _classes(
@@ -161,7 +159,7 @@ def _count(values: np.ndarray, classes: int) -> np.ndarray:
     return np.bincount(values[~np.isnan(values)].astype(int), minlength=classes)
 
 
-def _settle_rare(
+def _handle_rare(
     name: str,
     classes: list[Label],
     values: np.ndarray,
@@ -179,15 +177,13 @@ def _settle_rare(
     ]
     shown = ", ".join(which[:5]) + (f" and {len(which) - 5:,} more" if len(which) > 5 else "")
     common = [label for label, few in zip(classes, rare, strict=True) if not few]
-    possible = {"drop": len(common) > 1, "merge": bool(common) and counts[rare].sum() >= least}
-    if not possible.get(settings.rare_classes):
+    can_drop, can_merge = len(common) > 1, bool(common) and counts[rare].sum() >= least
+    if not {"drop": can_drop, "merge": can_merge}.get(settings.rare_classes):
         remedies = {
-            "set `rare_classes: drop` to leave those rows out": possible["drop"],
-            "set `rare_classes: merge` to make them one class": possible["merge"],
+            "set `rare_classes: drop` to leave those rows out": can_drop,
+            "set `rare_classes: merge` to make them one class": can_merge,
             "set `target_type: number`": not isinstance(classes[0], str | bool),
-            "add rows of it (`rare_classes: drop` would leave too few classes)": not possible[
-                "drop"
-            ],
+            "add rows of it (`rare_classes: drop` would leave too few classes)": not can_drop,
         }
         raise UserError(
             f"The target {name!r} has a class too rare to split: {shown}. Each needs {least} "
@@ -197,9 +193,8 @@ def _settle_rare(
     codes = np.cumsum(~rare) - 1.0
     if settings.rare_classes == "merge":
         notes.append(f"Merged the rare classes {shown} into {MERGED!r}.")
-        return [*map(cell_text, common), MERGED], _recode(
-            values, np.where(rare, len(common), codes)
-        )
+        merged = _recode(values, np.where(rare, len(common), codes))
+        return [*map(cell_text, common), MERGED], merged
     rows = counted(int(_count(values, len(classes))[rare].sum()), "row")
     notes.append(f"Left out {rows} of the rare classes {shown}.")
     return common, _recode(values, np.where(rare, np.nan, codes))
@@ -219,17 +214,17 @@ def _positive_last(
     if settings.positive != "":
         # YAML turns a bare `yes` into True.
         wanted = loose_text(settings.positive)
-        marks = [
+        matches = [
             (cell_text(label) == cell_text(settings.positive))
             + (key == wanted)
             + (TRUTH_WORDS.get(key, -1) == TRUTH_WORDS.get(wanted))
             for label, key in zip(classes, keys, strict=True)
         ]
-        if not any(marks):
+        if not any(matches):
             raise UserError(
                 f"Option positive cannot be {settings.positive!r}. Use one of {listed(classes)}."
             )
-        flip = marks[0] > marks[1]
+        flip = matches[0] > matches[1]
     else:
         leaning = [TRUTH_WORDS.get(key, 0.25 if _NEGATIVE.fullmatch(key) else 0.5) for key in keys]
         counts = _count(values[training], 2)

@@ -1,4 +1,4 @@
-"""Columns from which the target can simply be read off."""
+"""Finds target leakage: columns from which the target can simply be read off."""
 
 from collections.abc import Collection
 
@@ -11,10 +11,10 @@ MIN_ROWS = 20
 SAMPLE_ROWS = 2000
 
 
-def check_giveaways(
+def check_leaks(
     schema: Schema, inputs: dict[str, np.ndarray], target: np.ndarray, keep: Collection[str | None]
 ) -> list[str]:
-    """Refuse a copy of the target, and give a note for a column that settles it in another way.
+    """Refuse a copy of the target, and warn of a column that determines it in another way.
 
     `target` covers the first rows of `inputs`, those of the task file.
     """
@@ -43,6 +43,7 @@ def check_giveaways(
 
 
 def _relation(column: Column, values: np.ndarray, target: np.ndarray, schema: Schema) -> str:
+    """Return "copy", or a clause that says how the column determines the target, or ""."""
     known = ~np.isnan(values)
     if len(schema.classes) == 2 and (np.all(known == target) or np.all(known != target)):
         return "it is missing for exactly one class"
@@ -55,21 +56,20 @@ def _relation(column: Column, values: np.ndarray, target: np.ndarray, schema: Sc
     x, y = x[order], y[order]
     new_x, new_y = np.diff(x) != 0, np.diff(y) != 0
     distinct, outcomes = new_x.sum() + 1, len(np.unique(y))
-    settles = not (new_y & ~new_x).any()
+    determines = not (new_y & ~new_x).any()
+    recurring = 5 * distinct <= len(x)
     if schema.classes:
-        if settles and distinct == outcomes == len(schema.classes):
+        if determines and distinct == outcomes == len(schema.classes):
             return "copy"
-        if settles and 5 * distinct <= len(x):
+        if determines and recurring:
             return "each of its values goes with one class"
-        if settles and column.kind != "category" and new_y.sum() == outcomes - 1:
+        if determines and column.kind != "category" and new_y.sum() == outcomes - 1:
             return "its ranges tell the classes apart without error"
-        if 5 * distinct <= len(x) and distinct <= 2 * outcomes and _nearly_settles(new_x, new_y, y):
+        if recurring and distinct <= 2 * outcomes and _nearly_determines(new_x, new_y, y):
             return "its values go with one class in over 99% of rows"
         return ""
     if column.kind == "category":
-        return (
-            "each of its values goes with one number" if settles and 5 * distinct <= len(x) else ""
-        )
+        return "each of its values goes with one number" if determines and recurring else ""
     correlation = abs(np.corrcoef(x, y)[0, 1])
     if correlation > 1 - 1e-12:
         return "copy"
@@ -79,8 +79,8 @@ def _relation(column: Column, values: np.ndarray, target: np.ndarray, schema: Sc
     return f"their correlation is {correlation:.5f}" if correlation > 0.9999 else ""
 
 
-def _nearly_settles(new_x: np.ndarray, new_y: np.ndarray, y: np.ndarray) -> bool:
-    """Whether guessing each value's usual class leaves under 1% of the errors of one guess."""
+def _nearly_determines(new_x: np.ndarray, new_y: np.ndarray, y: np.ndarray) -> bool:
+    """Tell whether each value's commonest class makes under 1% of a constant guess's errors."""
     starts = np.flatnonzero(np.r_[True, new_x | new_y])
     runs = np.diff(starts, append=len(y))
     right = np.maximum.reduceat(runs, np.flatnonzero(np.r_[True, new_x][starts])).sum()
