@@ -103,9 +103,8 @@ async def carry_out(
     if _KINDS[brief.facts.kind].needs_model and not team:
         raise LoopError(_NO_MODEL)
     say(f"Run {run_id}")
-    for line in brief.text.splitlines():
-        if line.startswith("Note: "):
-            say(line)
+    for line in brief.sections.notes.splitlines():
+        say(line)
     plan_file, progress = PlanFile(choices.workspace, run_id), Progress(brief.facts, plan)
     with plan_file.held():
         try:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from ipaddress import ip_address
 from pathlib import Path
 
 import httpx2
@@ -12,6 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from evogrove.client.errors import Refused
 from evogrove.client.workspace import default_workspace, read_token
+from evogrove.engine.cluster.address import is_loopback
 
 _TIMEOUT = httpx2.Timeout(30, read=300)
 _WHERE = "Set EVOGROVE_TOKEN to the text of `http-token` in the server's workspace."
@@ -20,13 +20,6 @@ _REFUSALS = {
     404: "is not an MCP endpoint. Use the address that `evogrove serve --http` printed.",
     421: "does not answer to that name. Start it with --name and the name in this address.",
 }
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def endpoint(url: str) -> httpx2.URL:

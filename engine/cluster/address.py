@@ -20,7 +20,7 @@ def checked_address(text: str) -> str:
             f"{text[:200]!r} is not the address of a Dask scheduler. Give one such as "
             "tcp://127.0.0.1:8786 or tls://HOST:8786."
         ) from None
-    if parts.scheme == "tcp" and not _is_loopback(parts.hostname):
+    if parts.scheme == "tcp" and not is_loopback(parts.hostname):
         raise UserError(
             f"{address} is not on this machine's loopback, so it needs TLS. Start the cluster "
             f"with certificates, and use tls://{parts.netloc} (see docs/cluster.md)."
@@ -28,7 +28,7 @@ def checked_address(text: str) -> str:
     return f"{parts.scheme}://{parts.netloc}"
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -18,12 +18,13 @@ class Result(BaseModel):
 
 
 class TextSections(Result):
-    """The sections of a result's text that a loop leaves out of its prompts, word for word.
+    """The sections of a result's text that a loop handles on their own, word for word.
 
     A brief, a parent, and a forest's outcome or report have them under `_meta[SECTIONS_KEY]`.
     """
 
     title: str = ""  # a brief's first line, which names the run
+    notes: str = ""  # the lines of a brief that say what the data's reader decided
     tool_guide: str = ""  # the end of a brief, which says how to use the tools
     next_step: str = ""  # the last line of another result, which says what tool to call next
     memorandum: str = ""  # the section before that line in a forest's parent

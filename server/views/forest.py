@@ -2,6 +2,7 @@
 
 import toon_format
 
+from evogrove.engine.forest.dataset.layouts import layout_of
 from evogrove.engine.forest.graph.annotation import annotate
 from evogrove.engine.runs.details import ForestResult, ForestStep, JobOutcome
 from evogrove.engine.runs.forest_search import ForestSearch
@@ -31,17 +32,16 @@ class ForestView:
         about = search.about.model_copy(
             update={"notes": (*search.start_notes, *search.about.notes)}
         )
-        text = render(
+        return render_sections(
             "forest_brief",
             run=run,
             search=search,
             about=about,
+            layout=layout_of(about.data_schema),
             schema=about.data_schema,
             columns={column.name: column for column in about.data_schema.columns},
             opened=await run.store.times_opened(about.holdout_key),
         )
-        title, guide = text.partition("\n")[0], text[text.rindex("## Each step") :]
-        return Rendered(text, results.TextSections(title=title, tool_guide=guide))
 
     async def parent(
         self, run: Run[ForestSearch], parent_id: str, draw: Draw

@@ -2,14 +2,16 @@
 
 A new helper needs a line in `HELPERS`, and a method of that name on `runtime.fit_apply.Fit`,
 which applies it to rows. If it learns, the line also names the function that does so. That takes
-the `TrainingRows`, the values and the method's options, and returns a dict of tensors.
+the `TrainingRows`, the values and the method's options, and returns a dict of tensors. One that
+reads the target also returns `out_of_fold`: each training row's value from the other inner folds.
+That is used for those rows alone, and is not stored. docs/architecture.md lists the last steps.
 """
 
 
 class Helper:
     """A helper's `learner` is "module:function" in this package, or empty if it learns nothing.
 
-    Each of `ranges` gives the least and the greatest value of a whole-number option.
+    Each of `ranges` gives the least and the greatest value of a learner's whole-number option.
     """
 
     def __init__(self, learner: str = "", **ranges: tuple[int, int]) -> None:

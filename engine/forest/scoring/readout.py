@@ -118,7 +118,7 @@ class Readout:
         cross = [self._targets[:, part] @ z.mT for z, part in zip(chunks(), parts, strict=True)]
         projected = vectors.mT @ torch.stack(cross).sum(0).mT
 
-        def leave_one_out(part: slice, z: Tensor) -> tuple[Tensor, Tensor]:
+        def part_residuals(part: slice, z: Tensor) -> tuple[Tensor, Tensor]:
             given = (values, projected, self._targets[:, part], self._share[part])
             return ridge.leave_one_out(vectors.mT.to(z.dtype) @ z, *(x.to(z.dtype) for x in given))
 
@@ -127,9 +127,9 @@ class Readout:
         residuals = []
         for part in parts:
             fast, z = whole or stack(part)
-            errors, leverage_gap = leave_one_out(part, fast)
+            errors, leverage_gap = part_residuals(part, fast)
             exact = fast is z or leverage_gap >= _MIN_LEVERAGE_GAP
-            residuals.append(errors if exact else leave_one_out(part, z)[0])
+            residuals.append(errors if exact else part_residuals(part, z)[0])
         alpha, left_out = self._choose_alpha(residuals)
         coefficients = vectors @ (projected / (values + alpha[:, None])[..., None])
         return [

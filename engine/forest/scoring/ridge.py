@@ -37,6 +37,7 @@ def leave_one_out(
     inverse = 1 / (values[..., None, :] + alphas_like(values)[:, None])
     weights = inverse[..., None, :] * projected.mT[..., None, :, :]
     fitted = (weights.flatten(-3, -2) @ rotated).unflatten(-2, weights.shape[-3:-1])
+    # This is Hᵢᵢ − 1, and the residual below is negated too, so the signs cancel.
     remaining = (inverse @ rotated.square_()).sub_(1 - leverage).clamp_(max=-1e-12)
     return fitted.sub_(targets).div_(remaining[..., None, :]), -remaining[..., 0, :].amax()
 

@@ -114,13 +114,13 @@ class Judge:
         yield from self._output_options(whole, choices)
         rivals = [trial for trial in ranked[1:] if trial.score > self.incumbent.score]
         if rivals and len(self._new_outputs(whole)) <= 1:
-            yield self._option(max(rivals, key=lambda trial: trial.score), len(ranked))
+            yield self._weigh(max(rivals, key=lambda trial: trial.score), len(ranked))
         if choices and len(ranked) > 1:
-            yield self._option(next((t for t in ranked if self._added(t)), ranked[0]), len(ranked))
+            yield self._weigh(next((t for t in ranked if self._added(t)), ranked[0]), len(ranked))
 
     def _output_options(self, whole: Trial, choices: int) -> list[Option]:
         """Return the ways to take a trial's new outputs: all together, or after screening."""
-        candidates, together = self._new_outputs(whole), self._option(whole, choices)
+        candidates, together = self._new_outputs(whole), self._weigh(whole, choices)
         same_nodes = whole.plan.configuration == self.incumbent.plan.configuration
         nothing_to_screen = len(candidates) <= (1 if same_nodes and not self.removals else 0)
         if (self.lenient and together.passes) or nothing_to_screen:
@@ -136,7 +136,7 @@ class Judge:
         too_costly = together.passes and together.evidence <= price
         table = [
             (surplus > price, together),
-            (True, self._option(screened, choices + 1, nested_scores)),
+            (True, self._weigh(screened, choices + 1, nested_scores)),
             (none_picked, replace(together, passes=False, bar=price) if too_costly else together),
         ]
         return [option for offered, option in table if offered]
@@ -171,7 +171,8 @@ class Judge:
     def _added(self, trial: Trial) -> frozenset[str]:
         return self.new & frozenset().union(*(term.ancestry for term in trial.plan.roots))
 
-    def _option(self, trial: Trial, choices: int, nested: Tensor | None = None) -> Option:
+    def _weigh(self, trial: Trial, choices: int, nested: Tensor | None = None) -> Option:
+        """Apply the acceptance rule: the score must hold, and the evidence must pass the bar."""
         (gain,) = self._evidence([trial], self.incumbent)
         if nested is not None:
             gain = min(gain, float(self._log_ratio(nested, joined_scores(self.incumbent.results))))

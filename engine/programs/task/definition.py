@@ -81,15 +81,6 @@ class ProgramTask:
         return folder_layout.language_of(self.suffix)
 
     @property
-    def detail(self) -> dict[str, Any]:
-        """Return what a run's record keeps of its task."""
-        return {
-            "language": self.language,
-            "best_known": self.best_known,
-            "shared_process": self.peer is not None,
-        }
-
-    @property
     def public(self) -> Path | None:
         public = self.folder / "public"
         return public if public.is_dir() and not public.is_symlink() else None

@@ -139,7 +139,7 @@ async def test_a_loop_is_stopped(evaluator, openevolve):
 def test_the_config_is_read_and_its_key_is_not_copied(openevolve):
     task = openevolve()
     assert (task.description, task.timeout) == ("Find a good number.", 20)
-    assert task.detail["shared_process"]
+    assert task.peer is not None
     assert not any("made-up-key" in path.read_text() for path in task.folder.iterdir())
     with pytest.raises(UserError, match="sets instances"):
         openevolve(files={"task.yaml": "instances: [1]"})
