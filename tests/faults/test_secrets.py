@@ -14,8 +14,8 @@ from evogrove.engine.runs.program_search import ProgramSearch
 from evogrove.engine.sandbox import Sandbox, WorkerError
 from evogrove.engine.store import open_store
 from evogrove.engine.workspace.serving import open_workspace
-from evogrove.server.views.forest import ForestView
 from evogrove.tasks.catalog import Catalog
+from evogrove.tasks.run_creation import _ForestCreator
 
 pytestmark = pytest.mark.anyio
 
@@ -56,7 +56,7 @@ async def forest(workspace, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Sandbox, "start", note)
         located = Catalog([tmp_path], workspace.store.folder).locate(str(table), "y", "")
-        create = partial(ForestView().create, located, {}, 0)
+        create = partial(anyio.to_thread.run_sync, _ForestCreator({}, 0).from_task, located)
         run = await workspace.start("forest", "table", create, 1, 0)
         await run.settled(0)
     return run.folder, granted

@@ -129,7 +129,8 @@ async def test_another_process_is_out_of_reach(runner, source):
 def test_an_older_kernel_has_signals_refused_by_the_filter_instead(tmp_path):
     script = f"""
 import os, py_landlock
-from evogrove.engine.sandbox import access, linux
+from evogrove.engine.sandbox import access
+from evogrove.engine.sandbox.confinement import linux
 py_landlock.get_abi_version = lambda: 1
 runnable, listable = access.installation(())
 linux.Linux().confine(access.Access(runnable, listable, (), {str(tmp_path)!r}, False))
@@ -137,7 +138,7 @@ import colorsys
 os.kill(os.getppid(), 0)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "line 8" in done.stderr and "PermissionError" in done.stderr
+    assert "line 9" in done.stderr and "PermissionError" in done.stderr
 
 
 async def test_no_secret_and_no_descriptor_is_inherited(runner):
