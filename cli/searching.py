@@ -17,7 +17,7 @@ from evogrove.client.session import Answer, Session, connect, connect_http
 from evogrove.client.unattended.plan import LoopPlan, PlanFile
 from evogrove.client.unattended.progress import Progress
 from evogrove.client.unattended.supervisor import search
-from evogrove.engine.runs.details import ForestResult
+from evogrove.engine.runs.details import ForestResult, RunResult
 from evogrove.engine.text.wording import counted
 from evogrove.server import results
 
@@ -131,11 +131,10 @@ def _facts(finished: results.Finished, progress: Progress) -> dict[str, object]:
         "metric": progress.brief.metric,
         "steps": finished.steps + progress.unsubmitted,
         "best_score": finished.best_score,
-        "holdout_score": finished.holdout_score,
+        **finished.model_dump(include=set(RunResult.model_fields)),
         "tokens": used["tokens"],
         "cost": None if progress.unpriced else used["cost"],
         "stopped": progress.reason,
-        "files": finished.files,
     }
 
 

@@ -41,6 +41,10 @@ class RunResult(Detail):
 
     holdout_score: float | None = None
     holdout_interval: list[float] = []  # the ends of the 95% interval, if there is a score
+    baseline_score: float | None = None  # the same test of the initial program, or of a constant
+    confirmed: bool | None = None  # whether the result beats that baseline beyond noise
+    notes: list[str] = []  # all that the user must know about this result
+    split: str | None = None  # how a forest run's rows were split, such as `time: date`
     files: list[str] = []
 
     @classmethod
@@ -133,5 +137,4 @@ class ForestResult(RunResult):
 
     holdout_opened_before: int  # how many earlier runs had scored the same holdout
     headline: str
-    notes: list[str]
     top_features: list[TopFeature]

@@ -95,7 +95,22 @@ class Finished(Outcome):
     holdout_score: float | None
     holdout_interval: list[float] = Field(
         default_factory=list,
-        description="The 95% interval of a forest run's holdout score.",
+        description="The 95% interval of the holdout score.",
+    )
+    baseline_score: float | None = Field(
+        default=None,
+        description="The same final test of the initial program, or of a constant prediction.",
+    )
+    confirmed: bool | None = Field(
+        default=None, description="Whether the result beats that baseline beyond noise."
+    )
+    notes: list[str] = Field(
+        default_factory=list, description="All that the user must know about this result."
+    )
+    split: str | None = Field(
+        default=None,
+        description="How a forest run's rows were split: `random`, `time: COLUMN`, "
+        "`group: COLUMN`, or both with a comma between.",
     )
     files: list[str]
 

@@ -44,6 +44,8 @@ def load_dataset(
     The only other file ever opened is the y file beside a structural-break X file. It goes
     through `permit`, which returns the path to open or raises.
     """
+    declined = [name for name in ("time", "group") if getattr(settings, name).lower() == "none"]
+    settings = settings.model_copy(update=dict.fromkeys(declined, ""))
     if isinstance(task, str):
         return _builtin(task, target.strip(), test, settings)
     from evogrove.tasks.data.files import file_dataset

@@ -30,15 +30,18 @@ class DataSettings(BaseModel):
 
     drop: Names = Field(default=(), description="Columns to leave out.")
     keep: Names = Field(
-        default=(), description="Columns to use although they give the target away."
+        default=(),
+        description="Columns to use although they give the target away, or number the rows.",
     )
     group: str = Field(
         default="",
-        description="A column whose equal values stay on one side of every split; no input.",
+        description="A column whose equal values stay on one side of every split; no input. "
+        "`none` asks for no such column. Left out, the engine decides.",
     )
     time: str = Field(
         default="",
-        description="A column that orders the rows, so that models are scored on later ones.",
+        description="A column that orders the rows, so that models are scored on later ones. "
+        "`none` asks for no such column. Left out, the engine decides.",
     )
     categories: Names = Field(default=(), description="Columns to read as categories.")
     numbers: Names = Field(

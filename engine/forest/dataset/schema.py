@@ -1,16 +1,24 @@
 """These classes describe the data of a forest run, as the file readers return it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 
-class Column(BaseModel):
-    """This describes one column of a table, and how its raw values become a float32 input."""
+class _Pickled(BaseModel):
+    """Estimators are pickled with their schema, so a field added since then takes its default."""
 
     model_config = ConfigDict(frozen=True)
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        values = dict(self.model_construct(**state["__dict__"]))
+        super().__setstate__(state | {"__dict__": values})
+
+
+class Column(_Pickled):
+    """This describes one column of a table, and how its raw values become a float32 input."""
 
     name: str
     kind: Literal["number", "boolean", "category", "date", "id"]
@@ -25,10 +33,8 @@ class Column(BaseModel):
     missing: tuple[str, ...] = ()  # These mean missing here, besides the usual words.
 
 
-class Schema(BaseModel):
+class Schema(_Pickled):
     """A schema holds all that is needed to encode new raw rows and to label a prediction."""
-
-    model_config = ConfigDict(frozen=True)
 
     layout: Literal["table", "series", "segments"]  # `layouts.layout_of` gives its class
     target: str
@@ -36,6 +42,8 @@ class Schema(BaseModel):
     """These are the labels, in the order of their codes. Regression has none."""
     columns: tuple[Column, ...] = ()
     """These are a table's inputs, or the channels of series that came as a long table."""
+    array_columns: tuple[str, ...] = ()
+    """These name the columns of an array of rows, if it has some that are no inputs."""
     shapes: dict[str, tuple[int, ...]] = {}
     """This gives the shape of one row of each input that is not a single number."""
     series_id: str = ""  # This column of a long table says which series a row belongs to.
@@ -60,3 +68,8 @@ class Dataset:
     times: np.ndarray | None = None
     """If these float64 times are given, a model is scored only on rows after its training rows."""
     notes: tuple[str, ...] = ()  # These tell the brief what the reader noticed or decided.
+    weights: np.ndarray | None = None  # If given, each row counts this much. All are positive.
+    aside: tuple[tuple[Column, np.ndarray], ...] = ()
+    """These columns are no inputs, but may still say when a row was recorded, or of whom."""
+    time_column: str = ""  # `times` came from this column, and `groups` from the next.
+    group_column: str = ""

@@ -38,14 +38,17 @@ def encode(schema: dict, rows: Any) -> dict[str, np.ndarray]:
     or a long table. Segments are (values, boundary) pairs, or frames with `value` and `period`.
     """
     encoders = {
-        "table": lambda: encode_table(schema["columns"], rows),
+        "table": lambda: encode_table(schema, rows),
         "series": lambda: encode_series(schema["shapes"], series_list(schema, rows)),
         "segments": lambda: encode_segments(schema["shapes"], segment_list(rows)),
     }
     return encoders[schema["layout"]]()
 
 
-def encode_table(columns: list[dict], rows: Any) -> dict[str, np.ndarray]:
+def encode_table(schema: dict, rows: Any) -> dict[str, np.ndarray]:
+    columns, every = schema["columns"], list(schema.get("array_columns", ()))
+    if every and named_columns(rows) is None and np.shape(rows)[-1:] != (len(columns),):
+        rows = dict(zip(every, pick_columns(rows, every), strict=True))
     found = pick_columns(rows, [column["name"] for column in columns])
     return {c["name"]: encode_column(c, cells) for c, cells in zip(columns, found, strict=True)}
 

@@ -1,5 +1,9 @@
 """Builds a data set from the tables of a task."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -33,6 +37,10 @@ def table_dataset(name: str, tables: list[Table], target: str, settings: DataSet
     train, *tests = tables
     groups, times = read_groups(tables, settings, notes), read_times(tables, settings)
     keep = {train.find(column) for column in settings.keep}
+    aside = tuple(_dropped_columns(tables, settings))
+    time_column, group_column = (
+        train.find(n) if n else "" for n in (settings.time, settings.group)
+    )
     reader = ColumnReader(train, settings)
     columns, inputs, empty = [], {}, []
     for header in names:
@@ -55,9 +63,30 @@ def table_dataset(name: str, tables: list[Table], target: str, settings: DataSet
             more = encode_column(column.model_dump(), raw[column.name])
             inputs[column.name] = np.concatenate([inputs[column.name], more])
     schema = Schema(layout="table", target=target, classes=read.classes, columns=tuple(columns))
-    warnings = check_leaks(schema, inputs, read.values[: len(train)], keep)
-    gathered = gather_notes(warnings + notes, tables)
-    return Dataset(name, schema, inputs, read.values, sum(map(len, tests)), groups, times, gathered)
+    leaks = check_leaks(schema, inputs, read.values[: len(train)], keep)
+    gathered = gather_notes(leaks + notes, tables)
+    dataset = Dataset(
+        name, schema, inputs, read.values, sum(map(len, tests)), groups, times, gathered
+    )
+    return replace(
+        dataset, aside=aside, time_column=time_column or "", group_column=group_column or ""
+    )
+
+
+def _dropped_columns(
+    tables: list[Table], settings: DataSettings
+) -> Iterator[tuple[Column, np.ndarray]]:
+    """Read the columns of option `drop` that can be read, since the split may depend on them."""
+    quiet = [replace(table, notes=[]) for table in tables]
+    for name in settings.drop:
+        with suppress(UserError, ValueError), warnings.catch_warnings(action="ignore"):
+            reader = ColumnReader(quiet[0], settings)
+            column, values = read_column(reader, quiet[0].require(name, "in option drop"))
+            more = (matching_columns(test, [column], settings)[column.name] for test in quiet[1:])
+            yield (
+                column,
+                np.concatenate([values, *(encode_column(column.model_dump(), m) for m in more)]),
+            )
 
 
 def gather_notes(first: list[str], tables: list[Table]) -> tuple[str, ...]:
