@@ -97,8 +97,7 @@ class Transaction:
     async def settle(self, work: Pending, outcome: StoredOutcome) -> None:
         """Record the outcome of work, unless it already has one."""
         run, number = work.run, work.number
-        # Work that the search never judged may be sent again.
-        keeps_key = work.role != "job" and not outcome.error
+        keeps_key = work.role != "job" and not (outcome.error or outcome.releases_key)
         if not self._execute(
             "UPDATE submissions SET status = ?, score = ?, kept = ?, outcome = ?, settled = ?, "
             "key = CASE WHEN ? THEN key END "

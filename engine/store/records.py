@@ -74,7 +74,7 @@ class Proposal(StoredValue):
 
     Proposals in one `lane` of a run are evaluated one at a time, in order, across servers.
     One whose `key` an earlier one has is a repeat, and is not evaluated. A job holds its key only
-    while it is pending.
+    while it is pending, and so does work whose outcome has an `error` or `releases_key`.
     """
 
     role: Role = "step"
@@ -98,6 +98,9 @@ class StoredOutcome(StoredValue):
     source: str = ""
     detail: dict[str, Any] = {}
     error: str = ""  # why the search gave no outcome of its own; `detail` is then empty
+    # The outcome may be the machine's doing, as a timeout or a lost worker may. Its proposal's key
+    # is then released, so that the same work is evaluated anew if it is sent again.
+    releases_key: bool = False
 
     # These are written with the outcome, but are not read back with it: see `Store.state`.
     state: bytes | None = Field(default=None, exclude=True)
