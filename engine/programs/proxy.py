@@ -31,6 +31,7 @@ class Link:
         self._timeout = timeout
         self._message_bytes = message_bytes
         self.seconds = 0.0
+        self.timed = False  # whether the scorer has used the timed call
         self.fatal: dict[str, Any] | None = None
         self.last_error: dict[str, Any] = {}
         self.last_return: tuple[str, Any] | None = None

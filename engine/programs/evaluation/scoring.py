@@ -71,6 +71,8 @@ class Scorer:
         outcome = link.fatal or outcome
         if "cause" in outcome:
             outcome["cause"] = outcome["cause"][:MAX_TEXT]
+        if link.timed:
+            outcome["timed"] = True
         return outcome | {"seconds": link.seconds}
 
     def _load(
