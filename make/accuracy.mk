@@ -9,7 +9,7 @@
 
 accuracy: .venv-peers/installed
 	$(if $(DATA),,$(error Name the data: make accuracy DATA=FOLDER))
-	.venv-peers/bin/python benchmarks/accuracy.py "$(DATA)" $(ARGS)
+	.venv-peers/bin/python benchmarks/forest/accuracy.py "$(DATA)" $(ARGS)
 
 accuracy-break: .venv-peers/installed
-	.venv-peers/bin/python benchmarks/break_accuracy.py $(ARGS)
+	.venv-peers/bin/python benchmarks/forest/break_accuracy.py $(ARGS)

@@ -3,5 +3,5 @@
 gpu: install
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
 	$(BIN)/pytest -q tests/engine/forest/test_devices.py
-	$(BIN)/python benchmarks/readout.py --device cuda
-	$(BIN)/python benchmarks/paper_scale.py --device cuda
+	$(BIN)/python benchmarks/forest/readout.py --device cuda
+	$(BIN)/python benchmarks/forest/paper_scale.py --device cuda
