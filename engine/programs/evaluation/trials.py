@@ -75,4 +75,5 @@ def _combine(done: list[list[Evaluation]]) -> Evaluation:
         construction=construction,
         output=trials[-1].output,
         seconds=max(each.seconds for each in trials),  # the limit is for each trial
+        timed=any(each.timed for each in trials),
     )

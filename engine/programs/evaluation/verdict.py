@@ -30,6 +30,7 @@ class Evaluation(BaseModel):
     feedback: str = ""
     construction: JsonValue = None
     seconds: float = 0.0
+    timed: bool = False  # the scorer used the timed call
 
 
 def read_reply(reply: Any) -> Evaluation:
