@@ -11,20 +11,22 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv, parquet
 
 from evogrove.tasks.data.loading import load_dataset
 
 
 def write_table(path: Path, rows: int, columns: int) -> None:
     """One date, a tenth categories, the rest numbers with 1% missing, and a target `y`."""
-    import duckdb
-
-    cells = ["DATE '2020-01-01' + (random() * 1500)::INT"]
-    cells += ["'kind ' || (random() * 30)::INT"] * (columns // 10)
-    cells += ["if(random() < 0.01, NULL, round(100 * random(), 4))"] * (columns - len(cells))
-    named = ", ".join(f"{cell} AS c{place}" for place, cell in enumerate(cells))
-    table = duckdb.sql(f"SELECT {named}, random() AS y FROM range({rows})")
-    (table.write_csv if path.suffix == ".csv" else table.write_parquet)(str(path))
+    rng, kinds = np.random.default_rng(0), pa.array([f"kind {n}" for n in range(30)])
+    cells = [pa.array(np.datetime64("2020-01-01") + rng.integers(1500, size=rows))]
+    cells += [kinds.take(rng.integers(30, size=rows)) for _ in range(columns // 10)]
+    while len(cells) < columns:
+        cells.append(pa.array((100 * rng.random(rows)).round(4), mask=rng.random(rows) < 0.01))
+    table = pa.table({f"c{n}": column for n, column in enumerate(cells)} | {"y": rng.random(rows)})
+    (csv.write_csv if path.suffix == ".csv" else parquet.write_table)(table, path)
 
 
 def measure(path: Path, rows: int) -> tuple[float, float]:
@@ -48,14 +50,10 @@ def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
 def main(rows: int, columns: int) -> None:
     click.echo("| File | Rows | Size, MB | Seconds | Peak memory, MB |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("regular.csv", "footer.csv", "table.parquet"):
+        for name in ("table.csv", "table.parquet"):
             for count in (rows // 10, rows):
                 path = Path(folder) / name
                 in_fresh_process(write_table, path, count, columns)
-                if name == "footer.csv":
-                    # The worst case: the quick reader gives up at the very last line.
-                    with path.open("a") as file:
-                        file.write("Source: generated\n")
                 seconds, peak = in_fresh_process(measure, path, count)
                 size = path.stat().st_size / 1e6
                 click.echo(f"| {name} | {count:,} | {size:.0f} | {seconds:.2f} | {peak:.0f} |")

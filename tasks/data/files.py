@@ -15,6 +15,7 @@ from evogrove.engine.forest.runtime.encoding import NO_VALUE_WORDS, cell_text, c
 from evogrove.engine.text.wording import counted
 from evogrove.tasks.data import settings as options
 from evogrove.tasks.data.formats import series_files
+from evogrove.tasks.data.formats.columnar import read_parquet
 from evogrove.tasks.data.formats.delimited import read_delimited
 from evogrove.tasks.data.formats.grid import Request
 from evogrove.tasks.data.formats.suffixes import FORMATS, file_format
@@ -42,8 +43,6 @@ def read_table(path: Path, request: Request, settings: DataSettings) -> Table:
     elif kind == "workbook":
         table = read_workbook(path, request, settings)
     elif kind == "parquet":
-        from evogrove.tasks.data.formats.columnar import read_parquet
-
         table = read_parquet(path)
     elif kind == "npz":
         table = _array_table(series_files.read_npz(path, "")[0])

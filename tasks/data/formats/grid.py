@@ -2,20 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.runtime.encoding import (
-    MISSING_WORDS,
-    NO_VALUE_WORDS,
-    cell_text,
-    loose_text,
-)
+from evogrove.engine.forest.runtime.encoding import NO_VALUE_WORDS, cell_text, loose_text
 from evogrove.engine.text.wording import counted
 from evogrove.tasks.data.formats.table import Omission, Table, check_size, unique_names
 
@@ -24,8 +18,6 @@ Line = tuple[int, list[Any]]
 
 HEAD_ROWS = 200
 HEAD_CELLS = 200_000
-BLOCK_CELLS = 200_000
-EXACT_FLOATS = 2**53
 EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 FRACTION = re.compile(r"[-+]?(?:\d*|\d{1,3}(?:[., \xa0]\d{3})+)([.,])\d+")
 _FIGURE = re.compile(r"[-+−(]?[$€£]?[\d.,' ]*\d[\d.,]*([eE][-+]?\d+)?[-)%]?")
@@ -159,111 +151,52 @@ def _is_units_row(body: list[list[str]]) -> bool:
     return words > 1 or (words == 1 and (not others or "-" in body[0]))
 
 
-def plain_numbers(cells: Sequence[Any], decimal: str) -> np.ndarray | None:
-    """Return the cells as float64, or None unless each is missing or a bare number that fits."""
-    try:
-        joined = "\0".join(cells)
-    except TypeError:
-        if not all(type(cell) in (float, int) or cell == "" for cell in cells):
-            return None
-    else:
-        if "_" in joined or (decimal == "," and "." in joined):
-            return None
-        if decimal == ",":
-            cells = [cell.replace(",", ".") for cell in cells]
-    if "" in cells:
-        cells = ["nan" if cell == "" else cell for cell in cells]
-    try:
-        values = np.array(cells, dtype=np.float64)
-    except ValueError:
-        gaps = {cell for cell in set(cells) if str(cell).strip().casefold() in MISSING_WORDS}
-        try:
-            values = np.array(["nan" if cell in gaps else cell for cell in cells], dtype=np.float64)
-        except ValueError:
-            return None
-    return None if may_lose_digits(values) else values
+class RowRules:
+    """These rules tell a body's rows of data from its empty rows, repeated headers and remarks."""
 
+    def __init__(self, head: Head) -> None:
+        self.head, self.width = head, len(head.names)
+        self.named = len(np.trim_zeros([len(cell_text(cell)) for cell in head.header], "b"))
+        self.empty: list[int] = []
+        self.repeats: list[int] = []
+        self.remarks: list[Line] = []
 
-def may_lose_digits(values: np.ndarray) -> bool:
-    """Tell whether any value is so large that float64 may have dropped its last digits."""
-    return bool((np.isfinite(values) & (np.abs(values) >= EXACT_FLOATS)).any())
+    def data(self, lines: Iterable[Line]) -> Iterator[Line]:
+        """Yield those of the lines that are data, each as wide as the header."""
+        for number, row in lines:
+            # In a table of one column, "" is a missing value while a blank line is not a row.
+            if not (any(map(cell_text, row)) or (self.width == 1 and row == [""])):
+                self.empty += [number] * (len(row) > 1)
+            elif row == self.head.header:
+                self.repeats.append(number)
+            elif len(row) == 1 < self.named and not is_figure(row[0]):
+                self.remarks.append((number, row))
+            elif len(row) < self.named or any(map(cell_text, row[self.width :])):
+                self._refuse(*(self.remarks[0] if self.remarks else (number, row)))
+            else:
+                yield number, (row + [""] * self.width)[: self.width]
 
+    def table(self, columns: Iterable[np.ndarray], places: np.ndarray) -> Table:
+        """Return the table of the rows of data, with a note on each kind of row left out."""
+        source, last, notes = self.head.source, places.max(initial=0), list(self.head.notes)
+        if self.remarks and self.remarks[0][0] < last:
+            self._refuse(*self.remarks[0])
+        last = max([last, *self.repeats, *(number for number, _ in self.remarks)])
+        empty, repeats = sum(number < last for number in self.empty), len(self.repeats)
+        for count, noun, what in ((empty, "row", "empty cells"), (repeats, "repeat", "the header")):
+            if count:
+                notes.append(Omission(f"Left out {counted(count, noun)} of {what} in {source}."))
+        if self.remarks:
+            what = f"{counted(len(self.remarks), 'line')} of text below the table in {source}"
+            number, row = self.remarks[0]
+            notes.append(Omission(f"Left out {what}, from line {number} ({row[0][:60]!r})."))
+        named = dict(zip(self.head.names, columns, strict=True))
+        return Table(source, named, places, self.head.place_word, notes=notes)
 
-def shared_cells(cells: Sequence[object]) -> np.ndarray:
-    """Return an object array in which equal cells are one object, so a repeat costs 8 bytes."""
-    seen: dict[object, object] = {}
-    return np.fromiter(map(seen.setdefault, cells, cells), object, len(cells))
-
-
-def text_places(head: Head, request: Request) -> set[int]:
-    text = {loose_text(name) for name in request.text}
-    return {place for place, name in enumerate(head.names) if loose_text(name) in text}
-
-
-def _data_rows(head: Head, lines: Iterable[Line], notes: list[str]) -> Iterator[Line]:
-    """Yield the rows of data, each as wide as the header, and note the rows that are left out."""
-    width = len(head.names)
-    named = max((place + 1 for place, cell in enumerate(head.header) if cell_text(cell)), default=0)
-    remarks: list[Line] = []
-    repeats = empty = pending_empty = 0
-    for number, row in lines:
-        if number <= head.last_line:
-            continue
-        # In a table of one column, "" is a missing value while a blank line is not a row.
-        lone = width == 1 and row == [""]
-        if not (lone or (row and str(row[0]).strip()) or any(map(cell_text, row))):
-            pending_empty += len(row) > 1
-            continue
-        empty, pending_empty = empty + pending_empty, 0
-        if row == head.header:
-            repeats += 1
-        elif len(row) == 1 < named and not is_figure(row[0]):
-            remarks.append((number, row))
-        elif remarks or len(row) < named or any(map(cell_text, row[width:])):
-            number, row = remarks[0] if remarks else (number, row)
-            raise UserError(
-                f"{head.source} has {counted(len(row), 'cell')} on {head.place_word} {number} "
-                f"({' | '.join(map(str, row))[:80]!r}), but {width} column names. Mend that "
-                f"{head.place_word}, quote text that holds the separator, or set `separator` or "
-                "`header_row`."
-            )
-        else:
-            yield number, row if len(row) == width else (row + [""] * width)[:width]
-    for count, noun, what in ((empty, "row", "empty cells"), (repeats, "repeat", "the header")):
-        if count:
-            notes.append(Omission(f"Left out {counted(count, noun)} of {what} in {head.source}."))
-    if remarks:
-        what = f"{counted(len(remarks), 'line')} of text below the table in {head.source}"
-        number, row = remarks[0]
-        notes.append(Omission(f"Left out {what}, from line {number} ({row[0][:60]!r})."))
-
-
-def read_body(head: Head, lines: Callable[[], Iterable[Line]], numeric: dict[int, str]) -> Table:
-    """Read the rows below the header into columns.
-
-    `numeric` maps the index of each column that seems to hold numbers to its decimal mark. If one
-    turns out to hold text, `lines` is called again, so that its earlier cells stay as written.
-    """
-    notes, numeric = list(head.notes), dict(numeric)
-    body, expected = _data_rows(head, lines(), notes), len(numeric)
-    places: list[np.ndarray] = [np.zeros(0, dtype=int)]
-    blocks: list[list[np.ndarray]] = [[] for _ in head.names]
-    rows = 0
-    while block := list(islice(body, max(64, BLOCK_CELLS // len(head.names)))):
-        rows += len(block)
-        check_size(head.source, rows, len(head.names))
-        places.append(np.array([number for number, _ in block]))
-        for place, cells in enumerate(zip(*(row for _, row in block), strict=True)):
-            values = plain_numbers(cells, numeric[place]) if place in numeric else None
-            if values is None:
-                numeric.pop(place, None)
-            if len(numeric) == expected:
-                blocks[place].append(shared_cells(cells) if values is None else values)
-    if len(numeric) < expected:
-        del blocks
-        return read_body(head, lines, numeric)
-    columns = {}
-    for name, parts in zip(head.names, blocks, strict=True):
-        columns[name] = np.concatenate(parts or [np.zeros(0)])
-        parts.clear()
-    return Table(head.source, columns, np.concatenate(places), head.place_word, notes=notes)
+    def _refuse(self, number: int, row: list[Any]) -> NoReturn:
+        word = self.head.place_word
+        raise UserError(
+            f"{self.head.source} has {counted(len(row), 'cell')} on {word} {number} "
+            f"({' | '.join(map(str, row))[:80]!r}), but {self.width} column names. Mend that "
+            f"{word}, quote text that holds the separator, or set `separator` or `header_row`."
+        )

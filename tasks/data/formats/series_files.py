@@ -11,6 +11,7 @@ from evogrove.engine.errors import UserError
 from evogrove.engine.forest.runtime.encoding import NO_VALUE_WORDS, cell_text, parse_number
 from evogrove.engine.text.wording import counted
 from evogrove.tasks.data.formats import grid
+from evogrove.tasks.data.formats.arrays import plain_numbers
 from evogrove.tasks.data.formats.delimited import find_separator, read_lines
 from evogrove.tasks.data.formats.table import MAX_CELLS, Labelled, Table, listed
 from evogrove.tasks.data.formats.text_files import open_text
@@ -28,7 +29,7 @@ def _labelled(path: Path, rows: list, labels: list[str], lines: list[int]) -> La
 
 
 def _values(cells: list[str], decimal: str, path: Path, line: int) -> np.ndarray:
-    if (values := grid.plain_numbers(cells, decimal)) is not None:
+    if (values := plain_numbers(cells, decimal)) is not None:
         return values
     values = np.full(len(cells), np.nan)
     for place, text in enumerate(map(cell_text, cells)):

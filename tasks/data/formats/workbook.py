@@ -3,11 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.runtime.encoding import loose_text
 from evogrove.tasks.data.formats import grid
+from evogrove.tasks.data.formats.arrays import typed_cells
 from evogrove.tasks.data.formats.table import Table, check_size, listed, tidy
 from evogrove.tasks.data.settings import MARKS, DataSettings
 
@@ -38,15 +40,13 @@ def read_workbook(path: Path, request: grid.Request, settings: DataSettings) -> 
     head = heads[name]
     if len(sheets) > 1:
         head.notes.append(f"Read the sheet {name!r} of {path.name}; `sheet` names another.")
-    text = grid.text_places(head, request)
-    written = [
-        (n, cell) for row in head.sample for n, cell in enumerate(row) if isinstance(cell, str)
-    ]
-    marks = grid.marks_shown(cell.strip() for _, cell in written)
+    written = (cell.strip() for row in head.sample for cell in row if isinstance(cell, str))
+    marks = grid.marks_shown(written)
     decimal = MARKS[settings.decimal] or (marks.pop() if len(marks) == 1 else "")
-    text |= {place for place, cell in written if cell}
-    numeric = {place: decimal or "." for place in range(len(head.names)) if place not in text}
-    table = grid.read_body(head, lambda: sheets[name], numeric)
+    rules = grid.RowRules(head)
+    body = list(rules.data(sheets[name][head.last_line :]))
+    columns = (typed_cells([row[n] for _, row in body]) for n in range(rules.width))
+    table = rules.table(columns, np.array([number for number, _ in body], dtype=int))
     return tidy(replace(table, decimal=decimal))
 
 

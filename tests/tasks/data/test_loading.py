@@ -18,7 +18,7 @@ from evogrove.tasks.data.settings import DataSettings
 def test_importing_is_cheap():
     code = "import sys, evogrove.tasks.data.loading; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numpy", "duckdb", "sklearn", "scipy", "torch", "pandas"} & set(modules)
+    assert not {"numpy", "pyarrow", "sklearn", "scipy", "torch", "pandas"} & set(modules)
 
 
 def test_digits():

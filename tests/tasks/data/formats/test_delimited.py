@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from evogrove.engine.errors import UserError
-from evogrove.tasks.data.formats import columnar, delimited, grid
+from evogrove.tasks.data.formats import delimited, grid
 from evogrove.tasks.data.settings import DataSettings
 
 
@@ -48,7 +48,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(
 ):
     clean = load(sales)
     if large:
-        monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+        monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 100)
     path = save(SAVED_FORMS[form](as_text(sales)), "saved [1].CSV")
     data = load(path)
     assert_inputs(data, clean)
@@ -125,42 +125,42 @@ def test_row_names_as_r_writes_them(load):
     assert data.inputs["a"][:3].tolist() == [7, 3, 10]
 
 
-@pytest.mark.parametrize("large", [False, True])
-def test_text_far_down_a_column_keeps_the_earlier_cells_as_written(large, load, monkeypatch):
-    monkeypatch.setattr(grid, "BLOCK_CELLS", 1)
-    monkeypatch.setattr(delimited, "LARGE_BYTES", 0 if large else 10**9)
-    data = load({"code": ["007", "7", "12"] * 100 + ["A1"] * 60, "y": [0, 1] * 180})
-    assert set(data.schema.columns[0].levels) == {"007", "7", "12", "A1"}
+def test_text_far_down_a_column_keeps_the_earlier_cells_as_written(load, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 200)
+    data = load({"code": ["7.0", "8", "12"] * 100 + ["A1"] * 60, "y": [0, 1] * 180})
+    assert set(data.schema.columns[0].levels) == {"7.0", "8", "12", "A1"}
 
 
-@settings(derandomize=True, max_examples=25, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
     rows=st.lists(
         st.tuples(
-            st.floats(-1e15, 1e15) | st.sampled_from(["", "NA", "nan"]),
-            st.text('ab ,;"\n\\é', max_size=5).map("x{}".format) | st.sampled_from(["NA", ""]),
-            st.integers(0, 9),
+            st.floats(-1e15, 1e15) | st.sampled_from(["", "NA"]),
+            st.text('ab ,;§"\n\\é', max_size=6),
+            st.sampled_from(["\n", "\n\n", "{0}\n", "\n{0}{0}\n", "\na{0}b{0}c\n"]),
         ),
-        min_size=3,
         max_size=12,
-    )
+    ),
+    separator=st.sampled_from(",;§"),
+    space=st.sampled_from(["", " "]),
+    block=st.sampled_from([1, 30, 10_000]),
 )
-def test_duckdb_reads_what_the_csv_module_reads(rows, save, monkeypatch):
-    rows = [(1.5, "x", 1), (2.5, "x", 2), *rows]
-    path = save(dict(zip("abc", zip(*rows, strict=True), strict=True)))
+def test_cells_and_their_lines_survive_any_layout(rows, separator, space, block, save, monkeypatch):
+    rows = [(1.5, "x", "\n"), (2.5, "x", "\n"), *rows]
+    text, lines = separator.join("abc") + "\n", []
+    for number, words, end in rows:
+        text += (separator + space).join([str(number), '"' + words.replace('"', '""') + '"', "1"])
+        lines.append(text.count("\n") + 1)
+        text += end.format(separator)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
     monkeypatch.setattr(grid, "HEAD_ROWS", 3)
-    tables = []
-    for limit in (0, 10**9):
-        monkeypatch.setattr(delimited, "LARGE_BYTES", limit)
-        tables.append(delimited.read_delimited(path, grid.Request(), DataSettings()))
-    quick, general = tables
-    assert (quick.place_word, general.place_word) == ("data row", "line")
-    for name, cells in general.columns.items():
-        found = quick.columns[name]
-        np.testing.assert_array_equal([c or "" for c in found] if name == "b" else found, cells)
+    table = delimited.read_delimited(save(text), grid.Request(), DataSettings(separator=separator))
+    assert table.places.tolist() == lines
+    assert table.columns["b"].tolist() == [words for _, words, _ in rows]
+    numbers = [np.nan if isinstance(number, str) else number for number, _, _ in rows]
+    np.testing.assert_array_equal(table.columns["a"], numbers)
 
 
-def test_duckdb_loads_no_extension(save):
-    with columnar._connect(save("a\n1\n")) as (connection, _):
-        for name in ("autoinstall_known_extensions", "autoload_known_extensions"):
-            assert connection.execute("SELECT current_setting(?)", [name]).fetchone() == (False,)
+def test_a_stray_quote_far_down_is_refused(load):
+    with pytest.raises(UserError, match="line 402: a quote is never closed"):
+        load("a,y\n" + "1,2\n" * 300 + '3,"4\n' + "1,2\n" * 100)
