@@ -29,7 +29,20 @@ class Column(_Pickled):
     """This is subtracted from a number that float32 would blur, or a date's days since 1970."""
     decimal: Literal[".", ","] = "."
     unit: str = ""  # This text stands beside each number, such as `$` or `kg`.
-    date_format: str = ""  # This is a `strptime` format. ISO 8601 is always accepted.
+    other_units: tuple[tuple[str, float, float], ...] = ()
+    """Each is a text such as `g` or `K`, and the factor and the shift that convert it to `unit`."""
+    clock: Literal["", "h:m", "m:s"] = ""
+    """This is set for durations and times of day, which are seconds. It says what 2:05 is."""
+    largest: float | None = None
+    """This is the size of the largest number in training, which tells whether 5% is 5 or 0.05.
+    With none, a number is read as it is written."""
+    scale: float = 1.0  # Numbers beyond float32's reach are divided by this, before the offset.
+    date_format: str = ""  # This starts as a `strptime` format does, to give the order in 01/02/03.
+    first_year: int | None = 1969
+    """A year of two digits is one of the hundred from this. With none, it is refused."""
+    blank: float | None = None  # If this is set, a missing cell has this value or code.
+    lenient: bool = False  # If this is set, text that cannot be read is missing, and is no error.
+    missing_numbers: tuple[float, ...] = ()  # These mean missing, however they are written.
     missing: tuple[str, ...] = ()  # These mean missing here, besides the usual words.
 
 

@@ -6,10 +6,18 @@ import unicodedata
 import warnings
 import zlib
 from collections.abc import Callable
-from datetime import date, datetime
+from datetime import date
 from typing import Any
 
 import numpy as np
+
+from evogrove.engine.forest.runtime.parsing import (
+    SECONDS_IN,
+    parse_days,
+    parse_number,
+    parse_quantity,
+    parse_seconds,
+)
 
 MISSING_WORDS = frozenset(
     "|?|na|n/a|nan|nat|null|<na>|#n/a|#div/0!|#value!|#ref!|#num!|#name?|#null!".split("|")  # noqa: SIM905
@@ -21,13 +29,6 @@ TRUTH_WORDS = {
     **dict.fromkeys(("false", "f", "no", "n", "0"), 0.0),
 }
 EXACT_INTEGERS = 2**24  # float32 holds every whole number up to here
-NUMBER_PATTERNS = {
-    mark: re.compile(
-        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other} '’]\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})"
-        rf"([{mark}]\d*)?([eE][-+]?\d+)?"
-    )
-    for mark, other in (".,", ",.")
-}
 
 
 def encode(schema: dict, rows: Any) -> dict[str, np.ndarray]:
@@ -70,47 +71,39 @@ def loose_text(cell: Any) -> str:
     return text
 
 
-def parse_number(text: str, decimal: str = ".", unit: str = "") -> float:
-    """Parse a number such as 1,234.5, (12), 12- or 3 kg, or raise ValueError if it is none."""
-    text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
-    text = text.replace(unit, "", 1).strip()
-    if text.startswith("(") and text.endswith(")"):
-        text = "-" + text[1:-1].strip()
-    elif text.endswith("-"):
-        text = "-" + text[:-1].strip()
-    if NUMBER_PATTERNS[decimal].fullmatch(text):
-        return float(re.sub(rf"[^-+\deE{decimal}]", "", text).replace(",", "."))
-    if text.casefold().lstrip("+-") in ("inf", "infinity", "∞"):
-        return math.inf
-    raise ValueError(text)
+def has_no_value(text: str) -> bool:
+    """Tell whether the text stands for no number or date. A narrow cell of a sheet shows ####."""
+    return text.casefold() in NO_VALUE_WORDS or not text.strip("#")
 
 
-def parse_days(cell: Any, date_format: str = "") -> float:
-    """Parse a date as days since 1970, in UTC if it has a time zone, or raise ValueError."""
-    text = cell.isoformat() if isinstance(cell, date) else cell_text(cell)
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        moment = datetime.strptime(text, date_format)
-    since = moment.replace(tzinfo=None) - datetime(1970, 1, 1)
-    zone = moment.utcoffset()
-    return (since - zone if zone else since).total_seconds() / 86400
+def read_number(column: dict, cell: Any) -> float:
+    """Read a cell as a number in the column's unit. A percentage is the number as written."""
+    text, unit = cell_text(cell), column["unit"]
+    if column["clock"] and not isinstance(cell, int | float):
+        return parse_seconds(text, column["clock"])
+    if not isinstance(cell, str):
+        return float(cell)
+    if "%" in text and not unit and column["largest"] is not None:
+        return parse_number(text, column["decimal"], "%")
+    return parse_quantity(text, column["decimal"], unit, column["other_units"])
 
 
 def cell_reader(column: dict) -> Callable[[Any], float]:
-    """Return a function that reads one of the column's cells, without subtracting the offset."""
+    """Return a function that reads one of the column's cells by itself."""
     kind, levels, missing = column["kind"], column["levels"], set(column["missing"])
     exact = {level: code for code, level in enumerate(levels)}
     loose = {loose_text(level): code for level, code in exact.items()}
+    blank = math.nan if column["blank"] is None else column["blank"]
 
     def read(cell: Any) -> float:
         text = cell_text(cell)
         if text in exact:
             return exact[text]
         if kind == "category" and text not in missing:
-            return loose.get(loose_text(text), math.nan)
+            unseen = blank if text.casefold() in MISSING_WORDS else math.nan
+            return loose.get(loose_text(text), unseen)
         if text in missing or text.casefold() in NO_VALUE_WORDS:
-            return math.nan
+            return blank
         if kind == "boolean":
             return TRUTH_WORDS.get(loose_text(text), math.nan)
         if kind == "id":
@@ -119,15 +112,18 @@ def cell_reader(column: dict) -> Callable[[Any], float]:
             return int(text) if small else zlib.crc32(text.encode()) % EXACT_INTEGERS
         try:
             if kind == "date":
-                return parse_days(cell, column["date_format"])
-            if isinstance(cell, str):
-                return parse_number(text, column["decimal"], column["unit"])
-            return float(cell)
+                written = cell.isoformat() if isinstance(cell, date) else text
+                return parse_days(written, column["date_format"], column["first_year"])
+            return read_number(column, cell)
         except (ValueError, TypeError):
-            raise ValueError(
-                f"Column {column['name']!r} holds {text[:60]!r}, which is not a {kind} "
-                "written as in the training data."
-            ) from None
+            if has_no_value(text):
+                return math.nan
+        wanted = f"{'time' if column['clock'] else kind} written as in the training data"
+        fault = f"Column {column['name']!r} holds {text[:60]!r}, which is not a {wanted}."
+        if not column["lenient"]:
+            raise ValueError(fault)
+        warnings.warn(f"{fault} It counts as missing.", stacklevel=1)
+        return math.nan
 
     return read
 
@@ -140,15 +136,50 @@ def column_values(column: dict, cells: np.ndarray) -> np.ndarray:
     if kind == "date" and cells.dtype.kind == "M":
         values = (cells - np.datetime64(0, "us")) / np.timedelta64(1, "s") / 86400
     elif kind == "number" and cells.dtype.kind == "m":
-        values = cells / np.timedelta64(1, "s")
+        values = cells / np.timedelta64(1, "s") / SECONDS_IN.get(column["unit"].casefold(), 1)
     elif numeric and not column["missing"] and (kind == "number" or are_small_ids(kind, cells)):
         values = cells.astype(np.float64)
     else:
         read, items = cell_reader(column), cells.tolist()
         known = {cell: read(cell) for cell in dict.fromkeys(items)}
         values = np.fromiter(map(known.__getitem__, items), np.float64, len(items))
-    values[np.isinf(values)] = np.nan
+    values[np.isinf(values) | np.isin(values, column["missing_numbers"])] = np.nan
+    if kind == "number":
+        match_percentages(column, cells, values)
+        if column["blank"] is not None:
+            values[np.isnan(values)] = column["blank"]
+        values /= column["scale"]
     return values
+
+
+def match_percentages(column: dict, cells: np.ndarray, values: np.ndarray) -> None:
+    """Bring to the training data's scale the values that differ from it in having a % sign.
+
+    A spreadsheet shows 5% and holds 0.05, while a person who leaves the sign off writes 5. Like
+    the decimal mark, this is judged once for the column: by the size of the training values.
+    """
+    largest, signed, text = column["largest"], column["unit"] == "%", cells.dtype.kind in "OUT"
+    if largest is None or not (signed or text):
+        return
+    marked = np.array([isinstance(c, str) and "%" in c for c in cells.tolist()] if text else False)
+    odd = (marked != signed) & (np.abs(values) > 0)
+    if not odd.any() or column["unit"] not in ("", "%"):
+        return
+    size = float(np.median(np.abs(values[odd])))
+    if signed:
+        limit = max(min(largest / 10, 1), largest / 50)
+        values[odd] *= 100 if size < limit else 1
+        doubtful = limit <= size < 2 * limit
+    else:
+        values[odd] /= 100 if largest <= 1 or 2 * largest < min(size, 20) else 1
+        doubtful = 1 < largest < 10
+    if doubtful:
+        warnings.warn(
+            f"Column {column['name']!r}: read {cell_text(cells[odd][0])} as "
+            f"{values[odd][0]:g}{column['unit']}. If that is wrong, write the values "
+            f"{'with' if signed else 'without'} a % sign, as in the training data.",
+            stacklevel=1,
+        )
 
 
 def are_small_ids(kind: str, cells: np.ndarray) -> bool:

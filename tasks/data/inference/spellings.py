@@ -33,6 +33,11 @@ def best_readings(
     return {key: values for key, values in readings.items() if len(values) == most}
 
 
+def first_difference(one: dict[str, float], other: dict[str, float]) -> str:
+    """Return the first text to which two readings give different values, or "" if none."""
+    return next((text for text in one if one[text] != other.get(text)), "")
+
+
 def category_levels(name: str, counts: Counter[str], notes: list[str]) -> tuple[str, ...]:
     """Return a column's sorted levels. Male and MALE are one, while Aa and AA are two codes."""
     alike: dict[str, list[str]] = defaultdict(list)

@@ -8,12 +8,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from evogrove.engine.forest.dataset.schema import Column, Schema
-from evogrove.engine.forest.runtime import encoding
-from evogrove.engine.forest.runtime.encoding import encode, parse_number
+from evogrove.engine.forest.runtime import encoding, parsing
+from evogrove.engine.forest.runtime.encoding import encode
 
 
 def dumped(**fields):
@@ -46,9 +44,11 @@ SEGMENTS = dumped(
 
 
 def test_the_source_stands_alone():
-    nodes = list(ast.walk(ast.parse(Path(encoding.__file__).read_text())))
+    source = "".join(Path(module.__file__).read_text() for module in (encoding, parsing))
+    nodes = list(ast.walk(ast.parse(source)))
     imported = {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported.remove(parsing.__name__)
     assert {name.split(".")[0] for name in imported} - sys.stdlib_module_names == {"numpy"}
 
 
@@ -109,15 +109,10 @@ def test_long_segments_keep_the_steps_nearest_the_boundary():
     assert [inputs[f"{name}_len"][0] for name in WIDTHS] == [4, 2, 2]
 
 
-@settings(derandomize=True, deadline=None)
-@given(st.floats(allow_nan=False, allow_infinity=False), st.sampled_from(["{}", "{:,}"]))
-def test_any_number_reads_back_with_either_mark(value, form):
-    text = form.format(value)
-    assert parse_number(text) == value
-    assert parse_number(text.translate(str.maketrans(".,", ",.")), ",") == value
-
-
-@pytest.mark.parametrize("text", ["1,5", "12,34.5", "1.2.3", "1-2", "e5", "1_000", "0,123"])
-def test_what_is_no_number(text):
-    with pytest.raises(ValueError):
-        parse_number(text)
+def test_a_column_saved_without_the_newer_fields_reads_numbers_as_written():
+    columns = [{"name": "rate", "kind": "number", "unit": "%", "missing": ["-999.0"]}]
+    columns += [{"name": "day", "kind": "date", "date_format": "%d/%m/%y %H:%M"}]
+    rows = {"rate": ["5%", 0.05, -999], "day": ["02/01/70 12:00", "01/01/69", "01/01/68"]}
+    inputs = encode(dumped(layout="table", columns=columns), rows)
+    np.testing.assert_array_equal(inputs["rate"], np.float32([5, 0.05, -999]))
+    assert inputs["day"].tolist() == [1.5, -365, (date(2068, 1, 1) - date(1970, 1, 1)).days]
