@@ -1,10 +1,12 @@
 """Provides the `program` that a scorer receives. Each call crosses to the candidate's process."""
 
+import hashlib
 import socket
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from evogrove.engine.programs.evaluation.refusals import CONFINED
 from evogrove.engine.sandbox import messages
 
 _REPORTED = ("error", "syntax", "build", "memory", "crash", "disk")
@@ -26,12 +28,17 @@ class Link:
     has gone, and only the server can say why.
     """
 
+    # Digests of the arguments cost time, so only a process that imports the timed call takes them.
+    remembers_calls = False
+
     def __init__(self, channel: socket.socket, timeout: float, message_bytes: int) -> None:
         self._channel = channel
         self._timeout = timeout
         self._message_bytes = message_bytes
         self.seconds = 0.0
         self.timed = False  # whether the scorer has used the timed call
+        self.refused = ""  # the first error in which the sandbox refused the candidate something
+        self._first_calls: dict[bytes, float] = {}
         self.fatal: dict[str, Any] | None = None
         self.last_error: dict[str, Any] = {}
         self.last_return: tuple[str, Any] | None = None
@@ -56,14 +63,35 @@ class Link:
         return files if isinstance(files, dict) else None
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        value = self._request("call", {"name": name, "args": args, "kwargs": kwargs})
+        request, before = call_request(name, args, kwargs), self.seconds
+        try:
+            value = self.read(self.exchange(request))
+        finally:
+            if self.remembers_calls:
+                self.remember(request, self.seconds - before)
         self.last_return = (name, value)
         return value
 
+    def remember(self, request: list[messages.Buffer], seconds: float) -> float:
+        """Note how long a call took. Return how long it took the first time, or 0 if this is it."""
+        digest = hashlib.sha256()
+        for part in request:
+            digest.update(part)
+        if (key := digest.digest()) in self._first_calls:
+            return self._first_calls[key]
+        self._first_calls[key] = seconds
+        return 0.0
+
     def _request(self, method: str, arguments: dict[str, Any]) -> Any:
-        if self.fatal:
-            raise ProgramStopped
-        match self._exchange(messages.encode([method, arguments])):
+        return self.read(self.exchange(messages.encode_parts([method, arguments])))
+
+    def read(self, body: messages.Buffer) -> Any:
+        """Return the value in a reply, or raise the failure that it reports."""
+        try:
+            reply = messages.decode(body)
+        except messages.MessageError as error:
+            raise self._unusable(error) from None
+        match reply:
             case ["result", {"value": value}]:
                 return value
             case [
@@ -73,31 +101,37 @@ class Link:
                 if kind != "error":
                     raise self._stop(kind, cause, line)
                 self.last_error = {"failure": kind, "cause": cause, "line": line}
+                if CONFINED in cause and not self.refused:
+                    self.refused = cause.partition(f". {CONFINED}")[0]
                 raise ProgramError(cause)
             # In these two cases the call went well, but its result could not be sent.
             case ["error", {"out_of_memory": True}]:
                 raise self._stop("memory", "MemoryError while sending the result")
             case ["error", {"trace": str(trace), "unsendable": str(reason)}]:
-                reason = reason or trace.strip().rpartition("\n")[2]
-                raise self._stop("invalid", f"The result cannot be used: {reason}. {_PLAIN}")
+                raise self._unusable(reason or trace.strip().rpartition("\n")[2])
         raise self._garbled()
 
-    def _exchange(self, frame: bytes) -> Any:
+    def exchange(self, request: list[messages.Buffer]) -> messages.Buffer:
+        """Send a request, and return the body of its reply."""
+        if self.fatal:
+            raise ProgramStopped
         started = time.monotonic()
         deadline = started + self._timeout - self.seconds
         try:
-            messages.expire_at(self._channel, deadline)
-            self._channel.sendall(frame)
-            return messages.receive(self._channel, self._message_bytes, deadline)
+            messages.send(self._channel, request, deadline)
+            return messages.read_reply(self._channel, self._message_bytes, deadline)
         except TimeoutError:
             cause = f"The program ran past its time limit of {self._timeout:g} s."
             raise self._stop("timeout", cause) from None
         except (EOFError, ConnectionError):
             raise self._stop("lost", "") from None
         except messages.MessageError as error:
-            raise self._stop("invalid", f"The result cannot be used: {error}. {_PLAIN}") from None
+            raise self._unusable(error) from None
         finally:
             self.seconds += time.monotonic() - started
+
+    def _unusable(self, reason: object) -> ProgramStopped:
+        return self._stop("invalid", f"The result cannot be used: {reason}. {_PLAIN}")
 
     def _garbled(self) -> ProgramStopped:
         return self._stop("invalid", "The program wrote to the channel that carries its results.")
@@ -111,17 +145,42 @@ class MissingFunction(AttributeError):
     """The scorer asked for a function that the candidate does not define."""
 
 
-class Command:
-    """This stands for a program that the task's `run` command starts."""
+def call_request(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[messages.Buffer]:
+    return messages.encode_parts(["call", {"name": name, "args": args, "kwargs": kwargs}])
 
-    def __init__(self, link: Link) -> None:
-        self.__link = link
 
-    def run(self, stdin: str | bytes = "", arguments: Iterable[Any] = ()) -> Any:
-        """Run it once, and return its standard output: as bytes if `stdin` is, else as text."""
+class Function:
+    """This stands for one function of the candidate."""
+
+    def __init__(self, link: Link, name: str) -> None:
+        self.link, self.__name__ = link, name
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.link.call(self.__name__, *self.bind(*args, **kwargs))
+
+    def bind(self, /, *args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Return the arguments as the candidate's process takes them."""
+        return args, kwargs
+
+
+class _Run(Function):
+    def bind(
+        self, stdin: str | bytes = "", arguments: Iterable[Any] = ()
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if not isinstance(stdin, str | bytes) or isinstance(arguments, str):
             raise TypeError("run() takes text or bytes, and then a list of arguments")
-        return self.__link.call("run", (stdin, list(map(str, arguments))), {})
+        return (stdin, list(map(str, arguments))), {}
+
+
+class Command:
+    """This stands for a program that the task's `run` command starts.
+
+    `run(stdin, arguments)` runs it once, and returns its standard output: as bytes if `stdin` is,
+    else as text.
+    """
+
+    def __init__(self, link: Link) -> None:
+        self.run = _Run(link, "run")
 
 
 class Program:
@@ -134,4 +193,5 @@ class Program:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in self.__names:
             raise MissingFunction(f"The program must define a function `{name}` at its top level.")
-        return lambda *args, **kwargs: self.__link.call(name, args, kwargs)
+        function = vars(self)[name] = Function(self.__link, name)
+        return function

@@ -6,10 +6,11 @@ import signal
 import socket
 import sys
 import traceback
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from evogrove.engine.sandbox import messages
+
+_RIDER_BYTES = socket.CMSG_LEN(4)  # room for one descriptor
 
 
 def enable_stack_dumps() -> None:
@@ -25,23 +26,24 @@ def serve(service_type: Any, channel: socket.socket, limit: int) -> NoReturn:
 
     def send(kind: str, value: Any) -> None:
         for stream in streams:
-            with suppress(OSError, ValueError):  # full, or closed by the code that ran
+            try:  # noqa: SIM105 - `suppress` would add a tenth to a small call
                 stream.flush()
+            except (OSError, ValueError):  # full, or closed by the code that ran
+                pass
         if os.getpid() != pid:  # that code forked, and this is the copy
             os._exit(0)
-        channel.sendall(messages.encode([kind, value], limit))
+        messages.send(channel, messages.encode_parts([kind, value], limit))
 
     service = service_type(lambda value: send("report", value))
     while True:
         # A socket to another worker may ride on the first byte of a request.
-        first, peers, _, _ = socket.recv_fds(channel, 1, 1)
-        if not first:
+        start, riders, _, _ = channel.recvmsg(messages.LARGE, _RIDER_BYTES)
+        if not start:
             os._exit(0)
-        header = first + messages.read_exactly(channel, messages.HEADER.size - 1)
-        (size,) = messages.HEADER.unpack(header)
-        method, arguments = messages.decode(messages.read_exactly(channel, size))
-        if peers:
-            arguments["peer"] = socket.socket(fileno=peers[0])
+        method, arguments = messages.decode(messages.read_body(channel, None, None, start))
+        if riders:
+            descriptor = int.from_bytes(riders[0][2], sys.byteorder)
+            arguments["peer"] = socket.socket(fileno=descriptor)
         try:
             send("result", getattr(service, method)(**arguments) if method else None)
         except Exception as error:  # noqa: BLE001 - raised again in the caller, as WorkerError

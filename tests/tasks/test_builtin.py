@@ -228,13 +228,18 @@ async def test_speed_up_takes_only_right_answers_and_keeps_its_own_clock(evaluat
         assert "are wrong" in (await evaluator.evaluate(task, task.initial.replace(old, new))).cause
 
 
-def test_speed_up_never_repeats_an_input():
-    seen = []
-
-    def count_dominated(points):
-        seen.append(points.tobytes())
-        return (points[None] <= points[:, None]).all(axis=2).sum(axis=1) - 1
-
-    for _ in range(2):
-        scorer("speed-up")(SimpleNamespace(count_dominated=count_dominated), n=100)
-    assert len(set(seen)) == len(seen) - 1  # the empty one
+@pytest.mark.parametrize(
+    ("name", "draw"),
+    [
+        ("speed-up", lambda names, instance, seed: names["draw_inputs"](100, instance, seed)[-5:]),
+        ("bin-packing", lambda names, instance, seed: [names["draw_sizes"](instance, 100, seed)]),
+    ],
+)
+def test_hidden_inputs_follow_from_the_instance_and_the_seed(name, draw):
+    names = runpy.run_path(str(builtin_tasks()[name] / "score.py"))
+    first, again, *others = [
+        [each.tobytes() for each in draw(names, instance, seed)]
+        for instance, seed in [(1, 2), (1, 2), (2, 1), (1, 1), (2, 2)]
+    ]
+    assert first == again
+    assert len({each for row in (first, *others) for each in row}) == 4 * len(first)

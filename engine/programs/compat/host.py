@@ -13,9 +13,10 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
-from evogrove.engine.programs.evaluation import loading
+from evogrove.engine.programs.evaluation import loading, seeding
 from evogrove.engine.programs.evaluation.candidate import explain
 from evogrove.engine.programs.evaluation.fields import as_metrics, as_number, as_text
+from evogrove.engine.programs.evaluation.refusals import RefusalLog
 
 _STANDINS = Path(__file__).resolve().with_name("standins")
 _STAGES = ("evaluate", "evaluate_stage1", "evaluate_stage2", "evaluate_stage3")
@@ -25,6 +26,7 @@ class PeerHost:
     def __init__(self, report: Callable[[Any], None]) -> None:
         self._program = self._evaluator = Path()
         self._names: dict[str, Any] = {}
+        self._refusals = RefusalLog(str(Path.cwd()))
 
     def prepare(
         self, folder: str, evaluator: str, source: str, suffix: str, seed: int, path: str
@@ -45,7 +47,8 @@ class PeerHost:
         os.environ.update(PATH=path, PYTHONPATH=str(_STANDINS), MPLBACKEND="Agg")
         # The sandbox refuses to set a file's mode and times, which would end shutil.copy.
         shutil.copymode = shutil.copystat = lambda *paths, **options: None
-        loading.seed_generators(seed)
+        seeding.seed_everything(seed, str(home.parent))
+        self._refusals.watch()
         try:
             if suffix == ".py":
                 compile(source, str(self._program), "exec", dont_inherit=True)
@@ -77,7 +80,10 @@ class PeerHost:
         if (score := as_number(given.get("combined_score"))) is not None:
             metrics["combined_score"] = score
         notes = {key: text for key, text in given.items() if isinstance(text, str)}
-        return {"metrics": metrics, "notes": _lines(notes | getattr(result, "artifacts", {}))}
+        notes |= getattr(result, "artifacts", {})
+        # OpenEvolve's own mark of a failure is `error: 0.0`.
+        failed = isinstance(given.get("error"), int | float) or bool(notes.get("error"))
+        return {"metrics": metrics, "notes": _lines(notes), "error": failed}
 
     def script(self) -> dict[str, Any]:
         """Run a ShinkaEvolve evaluator. What it marks `private` never leaves this process."""
@@ -107,6 +113,10 @@ class PeerHost:
             return {"failure": "invalid", "cause": "metrics.json has no finite combined_score."}
         texts = _lines({key: text for key, text in public.items() if isinstance(text, str)})
         return {"metrics": as_metrics(public) | metrics, "notes": f"{notes}\n{texts}".strip()}
+
+    def refused(self) -> dict[str, Any]:
+        """Answer, as `notes`, with what the sandbox has refused the evaluator or the program."""
+        return {"notes": self._refusals.take()}
 
     def _failure_of(self, error: BaseException) -> dict[str, Any]:
         failure = explain(error, str(self._program))

@@ -4,24 +4,58 @@ Each method answers {"value": ...}, or {"failure": kind, "cause": text, "line": 
 """
 
 import errno
+import gc
 import inspect
 import os
-import socket
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from evogrove.engine.programs.evaluation import loading
+from evogrove.engine.programs.evaluation import loading, seeding
+from evogrove.engine.programs.evaluation.refusals import CONFINED, is_refusal
 
 FILENAME = "program.py"
-_CONFINED = (
-    "Programs run in a sandbox with no network and no process pools, and can use only their "
-    "working folder, the task's public/ folder and the installed packages."
-)
 
 
-class Candidate:
+class Callee:
+    """A callee answers a call at once or, after `hold`, in the three steps that `timed` clocks.
+
+    Those are `call`, which only keeps the arguments, then `go`, and then `fetch`.
+    """
+
+    _holding = False
+    _held: Any = None  # kept until the next `hold`, since freeing it takes time
+    _answer: Any = None
+
+    def answer(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def call(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        if not self._holding:
+            return self.answer(name, args, kwargs)
+        self._holding, self._held = False, (name, args, kwargs)
+        gc.freeze()  # or the function would pay for the collector's first look at its arguments
+        if self._collecting:
+            gc.enable()
+        return {"value": None}
+
+    def hold(self) -> dict[str, Any]:
+        self._holding, self._held, self._answer = True, None, None
+        self._collecting = gc.isenabled()
+        gc.collect()
+        gc.disable()
+        return {"value": None}
+
+    def go(self) -> dict[str, Any]:
+        self._answer = answer = self.answer(*self._held)
+        return {"value": None} if "value" in answer else answer
+
+    def fetch(self) -> Any:
+        return self._answer
+
+
+class Candidate(Callee):
     def __init__(self, report: Callable[[Any], None]) -> None:
         self._names: dict[str, Any] = {}
 
@@ -36,7 +70,7 @@ class Candidate:
             sys.path.append(public)
         sys.argv = [FILENAME]
         os.environ["PATH"] = path
-        loading.seed_generators(seed)
+        seeding.seed_everything(seed, os.environ["HOME"])
         try:
             folder = os.getcwd()  # noqa: PTH109 - a fork copies each page that pathlib touches
             self._names = vars(loading.run_module(code, source, folder))
@@ -44,7 +78,7 @@ class Candidate:
             return explain(error, FILENAME)
         return {"value": [name for name, value in self._names.items() if callable(value)]}
 
-    def call(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def answer(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         function = self._names[name]
         try:
             return {"value": function(*args, **kwargs)}
@@ -65,17 +99,8 @@ def explain(error: BaseException, filename: str) -> dict[str, Any]:
         kind, cause = "crash", f"The program exited ({cause}). It must return its result."
     elif isinstance(error, OSError) and error.errno == errno.EFBIG:
         kind, cause = "disk", f"{cause}. The program's working folder is limited in size."
-    elif isinstance(error, OSError) and _is_refusal(error):
-        cause = f"{cause}. {_CONFINED}"
+    elif isinstance(error, OSError) and is_refusal(error):
+        cause = f"{cause}. {CONFINED}"
     elif isinstance(error, ModuleNotFoundError | FileNotFoundError) and filename == FILENAME:
         cause = f"{cause}. Of the task's files, a program can use only those in public/."
     return {"failure": kind, "cause": cause, "line": line}
-
-
-def _is_refusal(error: OSError) -> bool:
-    causes = (error, error.__context__)  # urllib wraps the error that it met
-    return any(
-        isinstance(cause, PermissionError | socket.gaierror)
-        or getattr(cause, "errno", None) == errno.ENOSYS
-        for cause in causes
-    )

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from evogrove.engine.programs.evaluation.candidate import Callee
 from evogrove.engine.sandbox.jobs import MB, describe_exit
 
 _MAX_KEPT_BYTES = 32 * MB
@@ -20,7 +21,7 @@ _NOT_FOUND = 127
 _SHOWN = 1500  # characters of a command's messages
 
 
-class Executable:
+class Executable(Callee):
     def __init__(self, report: Callable[[Any], None]) -> None:
         self._run = ""
 
@@ -57,7 +58,7 @@ class Executable:
         self._run = command
         return {"value": ["run"]}
 
-    def call(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def answer(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         stdin, arguments = args
         command = f"{self._run.strip()} {shlex.join(arguments)}"
         data = stdin.encode() if isinstance(stdin, str) else stdin

@@ -1,15 +1,10 @@
 """Runs a candidate's or a scorer's source as a module, inside the sandbox."""
 
 import linecache
-import random
 import sys
 import traceback
-from contextlib import suppress
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
-
-_Random_seed = random.Random.seed
 
 
 def run_module(code: CodeType, source: str, folder: Path | str) -> ModuleType:
@@ -21,22 +16,6 @@ def run_module(code: CodeType, source: str, folder: Path | str) -> ModuleType:
     sys.modules[module.__name__] = module
     exec(code, vars(module))
     return module
-
-
-def seed_generators(seed: int) -> None:
-    """Seed the global generators, and those that are later made without a seed."""
-    entropy = random.Random(f"entropy {seed}")
-
-    def seed_or_draw(self: random.Random, a: Any = None, version: int = 2) -> None:
-        _Random_seed(self, entropy.getrandbits(128) if a is None else a, version)
-
-    random.Random.seed = seed_or_draw  # type: ignore[method-assign]
-    random.seed(seed)
-    with suppress(ImportError):  # a task's own Python may have no numpy
-        import numpy as np
-
-        np.random.bit_generator.randbits = entropy.getrandbits  # type: ignore[attr-defined]
-        np.random.seed(seed % 2**32)
 
 
 def describe(error: BaseException, filename: str) -> tuple[str, int | None]:

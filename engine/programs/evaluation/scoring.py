@@ -14,8 +14,9 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from evogrove.engine.programs.evaluation import loading
+from evogrove.engine.programs.evaluation import loading, seeding
 from evogrove.engine.programs.evaluation.fields import MAX_TEXT, as_metrics, as_number, as_text
+from evogrove.engine.programs.evaluation.refusals import RefusalLog
 from evogrove.engine.programs.proxy import (
     Command,
     Link,
@@ -36,6 +37,9 @@ class _BadVerdict(Exception):
 class Scorer:
     def __init__(self, report: Callable[[Any], None]) -> None:
         self._built: tuple[dict[str, Any], dict[str, bytes] | None] = ({}, None)
+        self._scratch = str(Path.cwd())
+        self._refusals = RefusalLog(self._scratch)
+        self._refusals.watch()
 
     def evaluate(
         self,
@@ -59,7 +63,7 @@ class Scorer:
                 # The candidate loads first, so that a fault in its text is the one reported.
                 program = self._load(link, candidate, commands)
                 os.environ["PATH"] = candidate["path"]
-                score = _load_scorer(Path(folder), candidate["seed"])
+                score = _load_scorer(Path(folder), candidate["seed"], self._scratch)
                 arguments = _arguments(score, {"seed": candidate["seed"], **parameters}, required)
                 outcome = _judge(lambda: score(program, **arguments))
             except ProgramStopped:
@@ -73,6 +77,8 @@ class Scorer:
             outcome["cause"] = outcome["cause"][:MAX_TEXT]
         if link.timed:
             outcome["timed"] = True
+        if refused := self._refusals.take() or link.refused:
+            outcome["refused"] = as_text(refused)
         return outcome | {"seconds": link.seconds}
 
     def _load(
@@ -103,13 +109,13 @@ def _arguments(
     return {name: value for name, value in (offered | required).items() if name in wanted}
 
 
-def _load_scorer(folder: Path, seed: int) -> Callable[..., Any]:
+def _load_scorer(folder: Path, seed: int, scratch: str) -> Callable[..., Any]:
     """Load score.py's `score` anew, so that no global carries over between candidates."""
     os.chdir(folder)
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     # The scorer has its own stream, or the candidate's random numbers would equal its inputs.
-    loading.seed_generators(seed + 0x9E3779B9)
+    seeding.seed_everything(seed + 0x9E3779B9, scratch)
     source = decode_source((folder / FILENAME).read_bytes())
     score = getattr(loading.run_module(_compiled(source), source, folder), "score", None)
     if not callable(score):

@@ -30,6 +30,7 @@ class Evaluation(BaseModel):
     feedback: str = ""
     construction: JsonValue = None
     seconds: float = 0.0
+    refused: str = ""  # what the sandbox refused, even if the scorer caught the error
     timed: bool = False  # the scorer used the timed call
 
 

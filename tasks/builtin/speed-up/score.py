@@ -1,16 +1,18 @@
-"""Times a function from outside its process, on inputs that nobody could know beforehand.
+"""Times a function from outside its process, on inputs that it cannot know beforehand.
 
 The score is a time and not a ratio to a reference, which a program could slow by loading the
 machine.
 """
 
-import secrets
-import time
+import hashlib
 from statistics import median
 from typing import Any
 
 import numpy as np
 
+from evogrove.engine.programs.timing import timed
+
+_HIDDEN = 0x93E4_1B7D_60AF_C825_D31A  # a program can guess the seed, but cannot read this file
 _UNTIMED = (0, 1, 2, 7, 65)
 _TIMED = 5
 
@@ -28,18 +30,22 @@ def true_counts(points: np.ndarray) -> np.ndarray:
     return np.array(counts, dtype=int) - 1
 
 
-def score(program: Any, n: int) -> dict[str, Any]:
-    rng = np.random.default_rng(secrets.randbits(128))
-    for count in _UNTIMED:
-        _milliseconds(program, draw_points(rng, count))
-    times = [_milliseconds(program, draw_points(rng, n)) for _ in range(_TIMED)]
+def draw_inputs(n: int, instance: int, seed: int) -> list[np.ndarray]:
+    """Give each input a generator of its own, so that none tells anything of the next."""
+    inputs = []
+    for place, count in enumerate([*_UNTIMED, *[n] * _TIMED]):
+        key = hashlib.sha256(f"{_HIDDEN} {instance} {seed} {place}".encode()).digest()
+        inputs.append(draw_points(np.random.default_rng(int.from_bytes(key, "big")), count))
+    return inputs
+
+
+def score(program: Any, n: int, seed: int, instance: int = 0) -> dict[str, Any]:
+    times = [_milliseconds(program, points) for points in draw_inputs(n, instance, seed)][-_TIMED:]
     return {"score": median(times), "fastest_ms": min(times), "slowest_ms": max(times)}
 
 
 def _milliseconds(program: Any, points: np.ndarray) -> float:
-    started = time.perf_counter()
-    result = program.count_dominated(points)
-    elapsed = time.perf_counter() - started
+    result, elapsed = timed(program.count_dominated, points)
     counts, wanted = np.asarray(result), true_counts(points)
     if counts.shape != wanted.shape or counts.dtype.kind not in "iuf":
         raise ValueError(

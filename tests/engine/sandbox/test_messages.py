@@ -24,6 +24,16 @@ numeric = (
 )
 
 
+def head(dtype, shape):
+    packed = msgpack.packb([dtype, shape])
+    return len(packed).to_bytes(2) + packed
+
+
+def attached(size, *heads):
+    arrays = msgpack.packb([msgpack.ExtType(3, each) for each in heads])
+    return b"\xc1" + size.to_bytes(15) + bytes(size) + arrays
+
+
 def round_trip(value):
     return decode(encode(value)[HEADER.size :])
 
@@ -40,6 +50,20 @@ def test_arrays_survive_and_can_be_written(array):
     back = round_trip(array.T)
     np.testing.assert_array_equal(back, array.T, strict=True)
     assert back.flags.writeable
+
+
+@pytest.mark.parametrize("buffer", [bytes, bytearray])
+def test_large_arrays_survive_among_other_values(buffer):
+    rng = np.random.default_rng(0)
+    odd, wide = rng.random(70_001) < 0.5, rng.random((300, 200)).astype(">c16")
+    given = [odd, np.arange(3), wide.T, wide[::2], odd]
+    back = decode(buffer(encode({"arrays": given})[HEADER.size :]))["arrays"]
+    for before, after in zip(given, back, strict=True):
+        np.testing.assert_array_equal(after, before, strict=True)
+        assert after.flags.writeable and after.flags.aligned
+    assert not np.shares_memory(back[0], back[-1])
+    with pytest.raises(MessageError, match="limit is 100,000"):
+        encode([odd, odd], limit=100_000)
 
 
 def test_numpy_scalars_and_tuples_become_plain():
@@ -66,12 +90,16 @@ def test_a_cycle_and_an_oversized_value_are_refused():
     "body",
     [
         pickle.dumps([1, 2]),
-        msgpack.packb(msgpack.ExtType(1, msgpack.packb(["|O", [1]]) + bytes(8))),
-        msgpack.packb(msgpack.ExtType(1, msgpack.packb(["<f8", [10**12]]) + bytes(8))),
+        msgpack.packb(msgpack.ExtType(1, head("|O", [1]) + bytes(8))),
+        msgpack.packb(msgpack.ExtType(1, head("<f8", [10**12]) + bytes(8))),
         msgpack.packb(msgpack.ExtType(9, b"")),
+        attached(8, head("<f8", [2])),
+        attached(16, head("<f8", [2]), head("<f8", [2])),
+        attached(16, head("<f8", [-1])),
+        b"\xc1\x00",
         b"\x91" * 5000 + b"\x01",
     ],
-    ids=["pickle", "object array", "false shape", "unknown extension", "deep nesting"],
+    ids=lambda body: body[:40].hex(),
 )
 def test_forged_messages_are_refused(body):
     with pytest.raises(MessageError):
