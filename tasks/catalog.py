@@ -12,6 +12,7 @@ from pathlib import Path
 from evogrove.engine.errors import UserError
 from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.programs.task.folder_layout import marks_a_task
+from evogrove.tasks.data.formats.suffixes import data_name, is_data_file
 from evogrove.tasks.data.loading import BUILTIN_DATA, DATA_SUFFIXES
 from evogrove.tasks.folders import CreatedTasks, builtin_tasks, task_name
 
@@ -54,7 +55,7 @@ class Catalog:
         named = self._named().get(name)
         path = named or self.open(task.strip())
         if not path.is_dir():
-            return Located("forest", path.stem, path, self.open, target, second)
+            return Located("forest", data_name(path), path, self.open, target, second)
         if target.strip() or second:
             raise UserError(
                 f"{task.strip()} is a program task, and `target` and `test` are for data files. "
@@ -96,7 +97,7 @@ class Catalog:
                 tasks.append(Listed(str(path.parent), "program", "A task folder."))
             elif path.suffix.lower() in DATA_SUFFIXES and self._is_allowed(path) and path.is_file():
                 files.append(path)
-        return list(dict.fromkeys(tasks)), files
+        return list(dict.fromkeys(tasks)), list(filter(is_data_file, files))
 
     def _describe(self, name: str, folder: Path) -> Listed:
         try:

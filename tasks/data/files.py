@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,11 @@ from evogrove.engine.forest.runtime.encoding import NO_VALUE_WORDS, cell_text, c
 from evogrove.engine.text.wording import counted
 from evogrove.tasks.data import settings as options
 from evogrove.tasks.data.formats import series_files
-from evogrove.tasks.data.formats.columnar import read_parquet
+from evogrove.tasks.data.formats.columnar import read_feather, read_parquet
 from evogrove.tasks.data.formats.delimited import read_delimited
 from evogrove.tasks.data.formats.grid import Request
-from evogrove.tasks.data.formats.suffixes import FORMATS, file_format
+from evogrove.tasks.data.formats.records import read_arff, read_json_lines
+from evogrove.tasks.data.formats.suffixes import FORMATS, data_name, file_format, unpacked
 from evogrove.tasks.data.formats.table import Labelled, Omission, Table, listed
 from evogrove.tasks.data.formats.workbook import read_workbook
 from evogrove.tasks.data.inference import long_tables
@@ -31,6 +33,9 @@ _FORMAT_OPTIONS = {
     "text": options.TEXT_OPTIONS | options.CELL_OPTIONS,
     "workbook": options.CELL_OPTIONS | {"sheet", "header_row"},
     "parquet": options.CELL_OPTIONS,
+    "feather": options.CELL_OPTIONS,
+    "jsonl": options.CELL_OPTIONS | {"encoding"},
+    "arff": frozenset({"encoding", "day_first"}),
     "ts": frozenset({"encoding"}),
     "npz": frozenset(),
 }
@@ -44,6 +49,12 @@ def read_table(path: Path, request: Request, settings: DataSettings) -> Table:
         table = read_workbook(path, request, settings)
     elif kind == "parquet":
         table = read_parquet(path)
+    elif kind == "feather":
+        table = read_feather(path)
+    elif kind == "jsonl":
+        table = read_json_lines(path, settings)
+    elif kind == "arff":
+        table = read_arff(path, settings)
     elif kind == "npz":
         table = _array_table(series_files.read_npz(path, "")[0])
     else:
@@ -65,17 +76,20 @@ def file_dataset(
     paths: list[Path], target: str, settings: DataSettings, permit: Callable[[Path], Path]
 ) -> Dataset:
     """Read the task's file, `paths[0]`, and any test file, `paths[1]`, into one data set."""
-    path, kinds = paths[0], [file_format(path) for path in paths]
-    reading = frozenset().union(*(_FORMAT_OPTIONS[kind] for kind in kinds))
-    if kinds[0] in ("ts", "npz") or _is_ucr(path, target, settings):
-        dataset = _series_files_dataset(paths, target, settings, reading)
-    else:
-        settings.allow_only(TABLE_OPTIONS | reading, path.name)
-        dataset = _table_files_dataset(paths, target, settings, reading, permit)
+    with ExitStack() as stack:
+        plain = [stack.enter_context(unpacked(path)) for path in paths]
+        kinds = list(map(file_format, plain))
+        reading = frozenset().union(*(_FORMAT_OPTIONS[kind] for kind in kinds))
+        if kinds[0] in ("ts", "npz") or _is_ucr(plain[0], target, settings):
+            dataset = _series_files_dataset(plain, target, settings, reading)
+        else:
+            settings.allow_only(TABLE_OPTIONS | reading, paths[0].name)
+            dataset = _table_files_dataset(plain, paths, target, settings, reading, permit)
     saved = {k: v for k, v in settings.given().items() if k in options.READING_OPTIONS}
     # A file of new rows may have its header on another line, so only `header_row: 0` is saved.
     saved = {k: v for k, v in saved.items() if k != "header_row" or v == 0}
-    return replace(dataset, schema=dataset.schema.model_copy(update={"reading": saved}))
+    schema = dataset.schema.model_copy(update={"reading": saved})
+    return replace(dataset, name=data_name(paths[0]), schema=schema)
 
 
 def _is_ucr(path: Path, target: str, settings: DataSettings) -> bool:
@@ -85,7 +99,9 @@ def _is_ucr(path: Path, target: str, settings: DataSettings) -> bool:
     return by_name and not target and series_files.is_ucr(path, settings)
 
 
-def _read_series(path: Path, target: str, settings: DataSettings) -> tuple[list[Labelled], bool]:
+def _read_series(
+    path: Path, target: str, settings: DataSettings, model: Schema | None = None
+) -> tuple[list[Labelled], bool]:
     """Return the sets of series in a file, and whether its format declares labels as classes."""
     kind = file_format(path)
     if kind == "npz":
@@ -94,7 +110,7 @@ def _read_series(path: Path, target: str, settings: DataSettings) -> tuple[list[
         labelled, classes = series_files.read_ts(path, settings)
         return [labelled], classes
     if kind == "text":
-        return [series_files.read_ucr(path, settings)], True
+        return [series_files.read_ucr(path, settings, model)], True
     suffixes = ", ".join(s for s, kind in FORMATS.items() if kind in ("text", "ts", "npz"))
     raise UserError(f"{path.name} holds a table, but series are needed here: one of {suffixes}.")
 
@@ -125,15 +141,21 @@ def _series_files_dataset(
 
 def _table_files_dataset(
     paths: list[Path],
+    originals: list[Path],
     target: str,
     settings: DataSettings,
     reading: frozenset[str],
     permit: Callable[[Path], Path],
 ) -> Dataset:
+    """Read the tables at `paths`, which were unpacked from `originals` if those are compressed."""
     name = paths[0].stem
     text = [*settings.categories, *filter(None, [settings.group])]
     request = Request([target] if target else [], text)
     train = read_table(paths[0], request, settings)
+    numbers = {*settings.numbers, *[target] * (settings.target_type == "number"), settings.time}
+    if coded := [c for c in train.categories if c not in set(map(train.find, numbers))]:
+        settings = settings.model_copy(update={"categories": (*settings.categories, *coded)})
+        text += coded
     if len(paths) > 1:
         # A code such as 007 must not turn into a number only because this file has no other text.
         text += [column for column, cells in train.columns.items() if cells.dtype.kind == "O"]
@@ -143,11 +165,12 @@ def _table_files_dataset(
         settings.allow_only(options.TARGET_OPTIONS | reading, "a structural-break file")
 
         def read_labels(path: Path) -> Table:
-            return read_table(permit(path), request, settings)
+            with unpacked(permit(path)) as plain:
+                return read_table(plain, request, settings)
 
         files = [
             long_tables.labelled_segments(path, table, target, settings, read_labels)
-            for path, table in zip(paths, tables, strict=True)
+            for path, table in zip(originals, tables, strict=True)
         ]
         return series_dataset(name, files, settings, labels=False)[0]
     if not target:
@@ -168,7 +191,8 @@ def _table_files_dataset(
 def file_rows(path: Path, schema: Schema, settings: DataSettings) -> tuple[Any, list[str]]:
     """Return a file's rows in a form that `encode` takes, and the ids of a long table's series."""
     readers = {"table": _table_rows, "series": _series_rows, "segments": _segment_rows}
-    return readers[schema.layout](path, schema, settings)
+    with unpacked(path) as plain:
+        return readers[schema.layout](plain, schema, settings)
 
 
 def _table_rows(path: Path, schema: Schema, settings: DataSettings) -> tuple[Any, list[str]]:
@@ -184,7 +208,9 @@ def _series_rows(path: Path, schema: Schema, settings: DataSettings) -> tuple[An
         table = _read_like(path, schema, settings)
         steps = long_tables.long_rows(table, schema, settings)
         return steps, long_tables.series_names(table, schema.series_id, steps[schema.series_id])
-    rows = [row for file in _read_series(path, "", settings)[0] for row in file.rows]
+    files = _read_series(path, "", settings, schema)[0]
+    _warn_of_omissions(files[0].labels)
+    rows = [row for file in files for row in file.rows]
     if len(rows[0]) != (channels := schema.shapes["series"][0]):
         raise UserError(f"{path.name} has {len(rows[0])} channels, and the model {channels}.")
     return rows, []
@@ -201,10 +227,18 @@ def _read_like(path: Path, schema: Schema, settings: DataSettings) -> Table:
     text = [c.name for c in schema.columns if c.kind not in ("number", "id") or c.decimal == ","]
     text += filter(None, [schema.series_id])
     table = read_table(path, Request([c.name for c in schema.columns], text), settings)
+    _warn_of_omissions(table)
+    # A model with no `largest` was saved when a file's durations were counted in its own unit.
+    for name in (table.find(c.name) for c in schema.columns if c.largest is None):
+        if name and (cells := table.columns[name]).dtype.kind == "m":
+            table.columns[name] = np.where(np.isnat(cells), np.nan, cells.astype(np.int64))
+    return table
+
+
+def _warn_of_omissions(table: Table) -> None:
     for note in table.notes:
         if isinstance(note, Omission):
             warnings.warn(str(note), stacklevel=1)
-    return table
 
 
 def _warn_of_unseen(column: Column, cells: np.ndarray) -> None:

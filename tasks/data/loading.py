@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evogrove.engine.errors import UserError
-from evogrove.tasks.data.formats.suffixes import FORMATS
+from evogrove.tasks.data.formats.suffixes import FORMATS, PACKED
 from evogrove.tasks.data.settings import READING_OPTIONS, DataSettings
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ BUILTIN_DATA = {
     "digits": "Tell the digit in 1,797 handwritten 8×8 images, from scikit-learn.",
     "structural-break": "Tell whether a process changed at a boundary, in 10,001 generated series.",
 }
-DATA_SUFFIXES = frozenset(FORMATS)
+DATA_SUFFIXES = frozenset({*FORMATS, *PACKED})
 """These are in lower case, but a file's suffix may be in either case."""
 _DEFAULTS = DataSettings()
 
@@ -69,7 +69,9 @@ def read_rows(path: Path, schema: Schema, settings: DataSettings = _DEFAULTS) ->
     """
     from evogrove.tasks.data.files import file_rows
 
-    settings.allow_only(READING_OPTIONS, "rows to predict")
+    settings.allow_only(
+        READING_OPTIONS | ({"labels"} if schema.layout == "series" else set()), "rows to predict"
+    )
     with _readable():
         settings = DataSettings.model_validate(schema.reading | settings.given())
         return NewRows(*file_rows(path, schema, settings))

@@ -52,8 +52,8 @@ class DataSettings(BaseModel):
         default="auto", description="Whether the target holds classes or a number."
     )
     positive: str | bool = Field(default="", description="The positive one of two classes.")
-    rare_classes: Literal["refuse", "drop", "merge"] = Field(
-        default="refuse", description="What becomes of classes with too few rows to split."
+    rare_classes: Literal["keep", "refuse", "drop", "merge"] = Field(
+        default="keep", description="What becomes of classes with too few rows for every fold."
     )
     layout: Literal["auto", "table", "series"] = Field(
         default="auto", description="Whether a file that could be either holds a table or series."
@@ -83,6 +83,10 @@ class DataSettings(BaseModel):
         ge=0,
         le=1000,
         description="The line of the column names, from 1; 0 if there is none.",
+    )
+    labels: bool | None = Field(
+        default=None,
+        description="In a text file of series to predict, whether each line starts with a label.",
     )
     sheet: str = Field(default="", description="The sheet of a workbook.")
     rows: int | None = Field(

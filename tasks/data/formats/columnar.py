@@ -1,10 +1,11 @@
-"""Reads Parquet files, whose columns have types of their own."""
+"""Reads Parquet and Feather files, whose columns have types of their own."""
 
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import feather
 
 from evogrove.engine.errors import UserError
 from evogrove.tasks.data.formats.arrays import may_lose_digits, shared_texts
@@ -21,7 +22,16 @@ def read_parquet(path: Path) -> Table:
         raise UserError(f"Cannot read {path.name} as Parquet: {str(error).strip()}") from None
 
 
+def read_feather(path: Path) -> Table:
+    try:
+        with pa.OSFile(str(path)) as source:
+            return _as_table(path.name, feather.read_table(source, use_threads=False))
+    except (pa.ArrowException, OSError) as error:
+        raise UserError(f"Cannot read {path.name} as Feather: {str(error).strip()}") from None
+
+
 def _as_table(source: str, stored: pa.Table) -> Table:
+    check_size(source, *stored.shape)
     table = Table(source, {}, np.arange(1, len(stored) + 1))
     names, columns, notes = stored.column_names, stored.columns, table.notes
     del stored
@@ -39,11 +49,13 @@ def _as_table(source: str, stored: pa.Table) -> Table:
 def _as_array(cells: pa.ChunkedArray) -> np.ndarray:
     kind = cells.type
     if pa.types.is_dictionary(kind):
-        return _as_array(cells.cast(kind.value_type))
+        # Arrow cannot look values up in the string views that polars writes.
+        plain = pa.large_string() if "string" in str(kind.value_type) else kind.value_type
+        return _as_array(cells.cast(pa.dictionary(kind.index_type, plain)).cast(plain))
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return cells.to_numpy().astype("datetime64[us]")
     if pa.types.is_duration(kind):
-        return _as_array(cells.cast(pa.int64()))
+        return cells.to_numpy()
     if pa.types.is_decimal(kind):
         # A direct cast does not always give the nearest float.
         return np.array(cells.cast(pa.string()).cast(pa.float64()))

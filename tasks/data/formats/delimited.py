@@ -19,7 +19,8 @@ from evogrove.engine.errors import UserError
 from evogrove.engine.forest.runtime.encoding import loose_text
 from evogrove.tasks.data.formats import grid
 from evogrove.tasks.data.formats.arrays import plain_numbers, shared_texts
-from evogrove.tasks.data.formats.table import POINT_IF_SEEN, Table, check_size, tidy
+from evogrove.tasks.data.formats.margins import tidy
+from evogrove.tasks.data.formats.table import POINT_IF_SEEN, Table, check_size
 from evogrove.tasks.data.formats.text_files import open_text
 from evogrove.tasks.data.settings import MARKS, DataSettings
 

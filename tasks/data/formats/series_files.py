@@ -3,17 +3,25 @@
 import re
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.runtime.encoding import NO_VALUE_WORDS, cell_text, parse_number
+from evogrove.engine.forest.dataset.schema import Schema
+from evogrove.engine.forest.runtime.encoding import (
+    NO_VALUE_WORDS,
+    cell_text,
+    loose_text,
+    parse_number,
+    series_length,
+)
 from evogrove.engine.text.wording import counted
 from evogrove.tasks.data.formats import grid
 from evogrove.tasks.data.formats.arrays import plain_numbers
 from evogrove.tasks.data.formats.delimited import find_separator, read_lines
-from evogrove.tasks.data.formats.table import MAX_CELLS, Labelled, Table, listed
+from evogrove.tasks.data.formats.table import MAX_CELLS, Labelled, Omission, Table, listed
 from evogrove.tasks.data.formats.text_files import open_text
 from evogrove.tasks.data.settings import MARKS, DataSettings
 
@@ -59,32 +67,78 @@ def is_ucr(path: Path, settings: DataSettings) -> bool:
     return len(cells) > 1 and 2 * sum(map(grid.is_figure, cells)) > len(cells)
 
 
-def read_ucr(path: Path, settings: DataSettings) -> Labelled:
-    """Read a file in which a line holds a label and then the values. Trailing NaN is padding."""
+def read_ucr(path: Path, settings: DataSettings, model: Schema | None = None) -> Labelled:
+    """Read a file in which a line holds a label and then the values. Trailing NaN is padding.
+
+    In a file for a `model` to predict, the labels may be absent.
+    """
     separator = find_separator(path, settings)
     head = grid.first_lines(read_lines(path, separator, settings.encoding))
     shown = grid.marks_shown(cell.strip() for _, row in head for cell in row)
     decimal = MARKS[settings.decimal] or ("," if shown == {","} else ".")
-    start = _first_series(head)[0]
+    start, first = _first_series(head)
+    # A frame saved with its default header numbers its columns on the first line.
+    numbered = list(map(str, range(len(first) - (first[:1] == [""]))))
+    header = start if len(numbered) > 3 and first[-len(numbered) :] == numbered else 0
     rows, labels, lines = [], [], []
     for line, row in read_lines(path, separator, settings.encoding):
-        title = line < start and not (row and grid.is_figure(row[0]))
+        title = line <= header or (line < start and not (row and grid.is_figure(row[0])))
         if not title and any(map(cell_text, row)) and row != ["```"]:
             if len(row) < 2:
                 raise UserError(f"{path.name} has {row[0][:40]!r} and no values on line {line}.")
+            while len(row) > 2 and not row[-1].strip():
+                row.pop()
             rows.append(_values(row[1:], decimal, path, line)[None])
             labels.append(row[0])
             lines.append(line)
     labelled = _labelled(path, rows, labels, lines)
     if head[0][0] < lines[0]:
-        labelled.labels.notes.append(f"Left out the text above line {lines[0]} of {path.name}.")
-    return labelled
+        note = f"Left out the text above line {lines[0]} of {path.name}."
+        labelled.labels.notes.append(Omission(note))
+    if model is None or _starts_with_labels(labelled, model, settings.labels):
+        return labelled
+    for place, (label, line) in enumerate(zip(labels, lines, strict=True)):
+        rows[place] = np.append(_values([label], decimal, path, line), rows[place])[None]
+    return Labelled(rows, replace(labelled.labels, columns={}))
+
+
+def _starts_with_labels(file: Labelled, model: Schema, given: bool | None) -> bool:
+    """Tell whether the first cells are labels or first values, and refuse if both would fit."""
+    if given is not None:
+        return given
+    texts = set(map(loose_text, file.labels.columns["label"])) - NO_VALUE_WORDS
+    if texts and not any(map(grid.is_figure, texts)):
+        return True
+    # These say whether the longest series has the model's length, without or with its first cell.
+    lengths = {max(map(measure, file.rows)) for measure in (np.size, series_length)}
+    width = model.shapes["series"][1]
+    after, within = width in lengths, width - 1 in lengths
+    whole = all(re.fullmatch(r"[-+]?\d+([.,]0*(e\+00)?)?", text) for text in texts)
+    # Whole numbers before fractions are labels, unless every series starts from the same value.
+    apart = whole and any((row % 1 > 0).any() for row in file.rows)
+    classes = set(map(loose_text, model.classes))
+    if texts <= classes:
+        if not within or (apart and len(texts) > 1):
+            return True
+    elif classes and not whole:
+        return False
+    elif after != within:
+        return after
+    elif apart and not within:
+        return True
+    found = listed(sorted(texts), 3) or "gaps"
+    raise UserError(
+        f"The lines of {file.labels.source} start with {found}, which may be "
+        "labels or the first values of the series. Set `labels: true` or `labels: false`."
+    )
 
 
 def read_ts(path: Path, settings: DataSettings) -> tuple[Labelled, bool]:
     """Return the series of a .ts file, and whether it declares its labels to be classes."""
     tags: dict[str, list[str]] = {}
-    rows, labels, lines = [], [], []
+    rows: list[np.ndarray] = []
+    labels: list[str] = []
+    lines = []
     with open_text(path, settings.encoding) as file:
         for line, text in enumerate(map(str.strip, file), 1):
             if not text or text.startswith(("#", "%", "```")):
@@ -100,7 +154,10 @@ def read_ts(path: Path, settings: DataSettings) -> tuple[Labelled, bool]:
                 # Each value is written (time,value), and a time may hold colons of its own.
                 text = re.sub(r"\([^(),]*,([^(),]*)\)", r"\1", text)
             parts = text.split(":")
-            if enabled & {"classlabel", "targetlabel"}:
+            # A file to predict may keep the header of the training file, and yet have no labels.
+            if enabled & {"classlabel", "targetlabel"} and (
+                labels or not (rows or "," in parts[-1])
+            ):
                 labels.append(cell_text(parts.pop()))
                 declared = tags["classlabel"][1:] if "classlabel" in enabled else []
                 if not parts or (declared and labels[-1].casefold() not in [*declared, "?"]):

@@ -14,7 +14,6 @@ from evogrove.engine.text.wording import counted
 POINT_IF_SEEN = "?"
 MAX_COLUMNS = 50_000
 MAX_CELLS = 1_000_000_000
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean):?")
 
 
 class Omission(str):
@@ -34,6 +33,8 @@ class Table:
     """This decimal mark is assumed where a column's own text is ambiguous. It is empty if unknown,
     and `POINT_IF_SEEN` if 1.234 is a fraction while 1,234 stays ambiguous."""
     notes: list[str] = field(default_factory=list)
+    categories: tuple[str, ...] = ()
+    """The file itself declares that the numbers in these columns are codes."""
 
     def __len__(self) -> int:
         return len(self.places)
@@ -120,25 +121,3 @@ def unique_names(header: Sequence[object], notes: list[str]) -> list[str]:
     if renamed := [name for name, text in zip(names, texts, strict=True) if name != text]:
         notes.append(f"Columns that repeat an earlier name are called {listed(renamed)}.")
     return names
-
-
-def _blank(cells: np.ndarray) -> np.ndarray:
-    if cells.dtype.kind == "f":
-        return np.isnan(cells)
-    return np.array([not cell_text(cell) for cell in cells], dtype=bool)
-
-
-def tidy(table: Table) -> Table:
-    """Remove what a spreadsheet leaves around its data: unnamed empty columns, and totals."""
-    for name, cells in list(table.columns.items()):
-        if name.startswith("Unnamed: ") and _blank(cells[:100]).all() and _blank(cells).all():
-            del table.columns[name]
-    if len(table) < 3:
-        return table
-    last = [(cells, cell_text(cells[-1])) for cells in table.columns.values()]
-    last = [(cells, text) for cells, text in last if text not in ("", "nan")]
-    if len(last) > 1 and _TOTAL.fullmatch(last[0][1].casefold()):
-        figures = all(re.search(r"\d", text) for _, text in last[1:])
-        if figures and np.count_nonzero(last[0][0] == last[0][0][-1]) == 1:
-            return table.without(np.arange(len(table)) == len(table) - 1, "of totals")
-    return table

@@ -164,3 +164,27 @@ def test_cells_and_their_lines_survive_any_layout(rows, separator, space, block,
 def test_a_stray_quote_far_down_is_refused(load):
     with pytest.raises(UserError, match="line 402: a quote is never closed"):
         load("a,y\n" + "1,2\n" * 300 + '3,"4\n' + "1,2\n" * 100)
+
+
+@pytest.mark.parametrize("later", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("encoding", "city"),
+    [
+        ("cp1252", "Genève"),
+        ("cp1251", "Москва"),
+        ("gbk", "女"),
+        ("utf-16-le", "Bern"),
+        ("iso2022_jp", "東京"),
+    ],
+)
+def test_an_encoding_does_not_garble_a_file_in_unicode(
+    encoding, city, later, sales, as_text, load, save, assert_inputs
+):
+    sales["city"] = [name.replace("São Paulo", city) for name in sales["city"]]
+    text = as_text(sales)
+    own, other = save(text.encode(encoding), "own.csv"), save(text.encode(later), "other.csv")
+    data = load(own, encoding=encoding)
+    assert city in data.schema.columns[0].levels
+    assert_inputs(own, data)
+    assert_inputs(other, data)
+    assert_inputs(load(other, test=own, encoding=encoding), load(other, test=other))

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from evogrove.engine.errors import UserError
+from evogrove.tasks.data.loading import read_rows
+from evogrove.tasks.data.settings import DataSettings
 
 VALUES = np.random.default_rng(0).normal(size=(12, 2, 5)).round(2)
 LABELS = [1, 2] * 6
@@ -12,6 +14,7 @@ TS = "# About\n@problemName x\n@classLabel true 1 2\n@data\n" + "".join(
 )
 
 
+@pytest.mark.filterwarnings("ignore:Left out the text above")
 @pytest.mark.parametrize(
     "text",
     [
@@ -111,3 +114,42 @@ def test_faulty_npz(arrays, cause, tmp_path, load):
     np.savez(tmp_path / "a.npz", **arrays)
     with pytest.raises(UserError, match=cause):
         load(tmp_path / "a.npz", "")
+
+
+def lines(rows, separator="\t"):
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("target_type", ["classes", "number"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("new.tsv", lines(VALUES[:, 0])),
+        ("new.txt", lines(VALUES[:, 0], "  ")),
+        ("new.csv", lines(VALUES[:, 0], ",")),
+        ("new.csv", lines(VALUES[:, 0], ";").replace(".", ",")),
+        ("new.csv", lines([range(5), *VALUES[:, 0]], ",")),
+        ("new.tsv", lines(["?", *row] for row in VALUES[:, 0])),
+        ("new.tsv", lines([0, *row] for row in VALUES[:, 0])),
+        ("new.ts", "@classLabel false\n@data\n" + lines(VALUES[:, 0], ",")),
+        ("new.ts", "@classLabel true 1 2\n@data\n" + lines(VALUES[:, 0], ",")),
+    ],
+    ids=range(9),
+)
+@pytest.mark.filterwarnings("ignore:Left out the text above")
+def test_series_to_predict_need_no_labels(name, text, target_type, save, load, assert_inputs):
+    labels = LABELS if target_type == "classes" else VALUES[:, 1, 0]
+    train = save(lines([y, *x] for y, x in zip(labels, VALUES[:, 0], strict=True)), "a.tsv")
+    data = load(train, "", target_type=target_type)
+    assert_inputs(train, data)
+    assert_inputs(save(text, name), data)
+
+
+def test_a_first_value_that_could_be_a_label_is_refused(save, load):
+    schema = load(save(UCR, "a.tsv"), "").schema
+    assert read_rows(save("0.5\t3\t4\n", "new.tsv"), schema).rows[0].tolist() == [[0.5, 3, 4]]
+    path = save("1\t3\t4\t5\t6\n", "new.tsv")
+    with pytest.raises(UserError, match="labels: false"):
+        read_rows(path, schema)
+    for labels, values in ((True, [3, 4, 5, 6]), (False, [1, 3, 4, 5, 6])):
+        assert read_rows(path, schema, DataSettings(labels=labels)).rows[0].tolist() == [values]
