@@ -150,7 +150,8 @@ def long_dataset(name: str, tables: list[Table], target: str, settings: DataSett
     ids = [_series_codes(table, settings.series_id) for table in tables]
     constant = [target, *(train.require(n, "") for n in (settings.group, settings.time) if n)]
     summaries = [_one_row_each(t, codes, constant) for t, codes in zip(tables, ids, strict=True)]
-    reader = ColumnReader(train, settings)
+    remarks: list[str] = []
+    reader = ColumnReader(replace(train, notes=remarks), settings)
     others = {settings.series_id, settings.series_time, *constant}
     names = [n for n in input_names(train, target, settings) if n not in others]
     channels = [read_column(reader, channel)[0] for channel in names]
@@ -185,7 +186,7 @@ def long_dataset(name: str, tables: list[Table], target: str, settings: DataSett
         schema=dataset.schema.model_copy(update=long),
         groups=None if groups is None else groups[kept],
         times=None if order is None else order[kept],
-        notes=gather_notes([*notes, *dataset.notes], tables),
+        notes=gather_notes([*notes, *dataset.notes], tables, remarks),
     )
 
 

@@ -81,4 +81,4 @@ def series_dataset(
     schema = Schema(layout=layout, target=target, classes=read.classes, shapes=shapes)
     test_rows = len(rows) - int(read.kept[0].sum())
     gathered = gather_notes(notes, tables)
-    return Dataset(name, schema, inputs, read.values, test_rows, notes=gathered), kept
+    return read.settled(Dataset(name, schema, inputs, read.values, test_rows, notes=gathered)), kept

@@ -1,7 +1,7 @@
 """Builds a data set from the tables of a task."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -41,7 +41,8 @@ def table_dataset(name: str, tables: list[Table], target: str, settings: DataSet
     time_column, group_column = (
         train.find(n) if n else "" for n in (settings.time, settings.group)
     )
-    reader = ColumnReader(train, settings)
+    remarks: list[str] = []
+    reader = ColumnReader(replace(train, notes=remarks), settings)
     columns, inputs, empty = [], {}, []
     for header in names:
         column, values = read_column(reader, header)
@@ -53,24 +54,49 @@ def table_dataset(name: str, tables: list[Table], target: str, settings: DataSet
         inputs[header] = values
     if not columns:
         raise UserError(f"{train.source} has no column with values to predict {target!r} from.")
-    if empty:
-        notes.append(f"Left out the empty {'columns' if empty[1:] else 'column'} {listed(empty)}.")
-    if ids := [column.name for column in columns if column.kind == "id"]:
-        notes.append(f"Read as ids, since few rows share a value: {listed(ids)}.")
+    notes += unused_notes(columns, inputs, empty)
     for test in tests:
-        raw = matching_columns(test, columns, settings)
+        raw = matching_columns(replace(test, notes=remarks), columns, settings)
         for column in columns:
             more = encode_column(column.model_dump(), raw[column.name])
             inputs[column.name] = np.concatenate([inputs[column.name], more])
     schema = Schema(layout="table", target=target, classes=read.classes, columns=tuple(columns))
-    leaks = check_leaks(schema, inputs, read.values[: len(train)], keep)
-    gathered = gather_notes(leaks + notes, tables)
     dataset = Dataset(
-        name, schema, inputs, read.values, sum(map(len, tests)), groups, times, gathered
+        name,
+        schema,
+        inputs,
+        read.values,
+        sum(map(len, tests)),
+        groups,
+        times,
+        gather_notes(notes, tables, remarks),
+        aside=aside,
+        time_column=time_column or "",
+        group_column=group_column or "",
     )
-    return replace(
-        dataset, aside=aside, time_column=time_column or "", group_column=group_column or ""
-    )
+    dataset = read.settled(dataset)
+    return replace(dataset, notes=(*check_leaks(dataset, keep, settings.drop), *dataset.notes))
+
+
+def unused_notes(
+    columns: Sequence[Column], inputs: dict[str, np.ndarray], empty: Sequence[str] = ()
+) -> list[str]:
+    """Name the columns that a model has no use for. `empty` names any that `columns` lacks."""
+    reasons = dict.fromkeys(empty, "no values")
+    for column in columns:
+        values = inputs[column.name]
+        if np.isnan(values).all():
+            reasons[column.name] = "no values"
+        elif values.min() == values.max():
+            reasons[column.name] = "the same value in every row"
+        elif column.kind == "id":
+            reasons[column.name] = "values that few rows share, as ids do"
+    notes = []
+    for reason in dict.fromkeys(reasons.values()):
+        names = [name for name in reasons if reasons[name] == reason]
+        verb = "have" if names[1:] else "has"
+        notes.append(f"The model does not use {listed(names, MAX_NOTES)}, which {verb} {reason}.")
+    return notes
 
 
 def _dropped_columns(
@@ -89,13 +115,14 @@ def _dropped_columns(
             )
 
 
-def gather_notes(first: list[str], tables: list[Table]) -> tuple[str, ...]:
-    """Return each note once. Only the notes on single columns are limited in number."""
-    notes = list(dict.fromkeys(map(str, chain(first, *(table.notes for table in tables)))))
-    remarks = [note for note in notes if note.startswith("Column ")]
+def gather_notes(
+    first: Sequence[str], tables: list[Table], remarks: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """Return each note once. `remarks` are on single columns, so they come last and are limited."""
+    remarks = list(dict.fromkeys(remarks))
     if len(remarks) > MAX_NOTES:
         remarks[MAX_NOTES:] = [f"{len(remarks) - MAX_NOTES:,} more notes on columns are not shown."]
-    return (*(note for note in notes if not note.startswith("Column ")), *remarks)
+    return tuple(dict.fromkeys(chain(first, *(table.notes for table in tables), remarks)))
 
 
 def input_names(table: Table, target: str, settings: DataSettings) -> list[str]:

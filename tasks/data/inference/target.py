@@ -1,12 +1,13 @@
 """Reads the target as classes or a number, picks the positive class, and checks it is learnable."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.dataset.schema import Column
+from evogrove.engine.forest.dataset.schema import Column, Dataset
 from evogrove.engine.forest.runtime.encoding import (
     MISSING_WORDS,
     TRUTH_WORDS,
@@ -18,13 +19,12 @@ from evogrove.engine.text.wording import counted
 from evogrove.tasks.data.formats.table import Table, listed
 from evogrove.tasks.data.inference.columns import ColumnReader
 from evogrove.tasks.data.inference.spellings import count_cells
+from evogrove.tasks.data.inference.whole_targets import may_be_codes, with_target_decided
 from evogrove.tasks.data.settings import DataSettings
 
 FOLDS = 3
 MIN_ROWS = 10
 FEW_VALUES = 10
-MANY_CLASSES = 30
-"""Between these two counts, whole numbers are classes only if consecutive and none is rare."""
 MERGED = "(other)"
 _NEGATIVE = re.compile(r"(no|not|non)\b.*|neg(ative)?|normal|benign|healthy|absent|ham|<.*")
 
@@ -38,6 +38,12 @@ class Target:
     """This is the number or the class's code, as float64, for the rows of each table in turn."""
     kept: list[np.ndarray]
     """For each table, a mask matches the rows that `values` covers."""
+    undecided: bool
+    """These whole numbers may be codes or a quantity, and the inputs help to tell which."""
+
+    def settled(self, dataset: Dataset) -> Dataset:
+        """Return the data set that was built on this target, with classes if it holds codes."""
+        return with_target_decided(dataset) if self.undecided else dataset
 
 
 def read_target(
@@ -65,12 +71,13 @@ def read_target(
     training = np.arange(len(cells)) < sizes[0]
 
     values = _numbers(reader, name)
-    if values is not None and not _are_classes(values[training], settings, least, labels):
+    kind = "classes" if values is None else _kind(values[training], settings, labels)
+    classes: list[Label] = []
+    if values is None or kind == "classes":
+        classes, values = _classes(reader, name, values, sizes[0])
+    elif settings.positive != "" or settings.rare_classes in ("drop", "merge"):
         others = settings.given().keys() - {"positive", "rare_classes"}
         settings.allow_only(others, "a number target")
-        classes: list[Label] = []
-    else:
-        classes, values = _classes(reader, name, values)
     if (unknown := np.isnan(values)).any():
         notes.append(
             f"Left out {counted(int(unknown.sum()), 'row')} with no value for {name!r} "
@@ -88,12 +95,13 @@ def read_target(
             "learn. Name another target, or add rows with another value."
         )
     if classes:
+        classes, values = _handle_unseen(tables[-1], classes, values, training, notes)
         classes, values = _handle_rare(name, classes, values, training, least, settings, notes)
         classes, values = _positive_last(classes, values, training, settings, notes)
     kept = np.split(~np.isnan(values), np.cumsum(sizes)[:-1])
     if not kept[-1].any():
         raise UserError(f"The test file {tables[-1].source} has no row with a value for {name!r}.")
-    return Target(tuple(classes), values[~np.isnan(values)], kept)
+    return Target(tuple(classes), values[~np.isnan(values)], kept, kind == "auto")
 
 
 def _numbers(reader: ColumnReader, name: str) -> np.ndarray | None:
@@ -115,30 +123,27 @@ def _numbers(reader: ColumnReader, name: str) -> np.ndarray | None:
     return None if column is None else column_values(column.model_dump(), cells)
 
 
-def _are_classes(values: np.ndarray, settings: DataSettings, least: int, labels: bool) -> bool:
+def _kind(values: np.ndarray, settings: DataSettings, labels: bool) -> str:
+    """Return the `target_type` of numbers. It stays `auto` if that takes a look at the inputs."""
     if settings.target_type != "auto":
-        return settings.target_type == "classes"
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(distinct) <= 2:
-        return True
-    if (distinct % 1).any():
-        return False
-    if labels:
-        return bool(np.median(counts) > 1)
-    if len(distinct) <= FEW_VALUES:
-        return bool(np.median(counts) >= least)
-    consecutive = (np.diff(distinct) == 1).all()
-    return len(distinct) <= MANY_CLASSES and counts.min() >= least and consecutive
+        return settings.target_type
+    values = values[~np.isnan(values)]
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= 2 or (labels and np.median(counts) > 1 and not (distinct % 1).any()):
+        return "classes"
+    if not may_be_codes(values):
+        return "number"
+    return "classes" if settings.rare_classes in ("drop", "merge") else "auto"
 
 
 def _classes(
-    reader: ColumnReader, name: str, numbers: np.ndarray | None
+    reader: ColumnReader, name: str, numbers: np.ndarray | None, task_rows: int
 ) -> tuple[list[Label], np.ndarray]:
     if numbers is not None:
         distinct = np.unique(numbers[~np.isnan(numbers)])
         if len(distinct) > 2 and reader.settings.target_type == "auto":
             reader.notes.append(
-                f"The target {name!r} is read as {len(distinct)} classes; "
+                f"The target {name!r} is read as classes; "
                 "`target_type: number` predicts it as a number."
             )
         codes = np.where(np.isnan(numbers), np.nan, np.searchsorted(distinct, numbers))
@@ -147,7 +152,16 @@ def _classes(
     if cells.dtype.kind == "b":
         return [False, True], cells.astype(np.float64)
     absent = {"", "nan"} if name in reader.categories else MISSING_WORDS
-    column = reader.category(name, count_cells(cells), absent)
+    # A column matches its levels loosely, so a spelling that is left out here joins its label.
+    counts = count_cells(cells[:task_rows])
+    stopped = {text for text in counts if text[1:] and text[-1] == "." and text[:-1] in counts}
+    labels = Counter({text: count for text, count in counts.items() if text not in stopped})
+    known = set(map(loose_text, labels))
+    more = count_cells(cells[task_rows:])
+    labels.update({text: count for text, count in more.items() if loose_text(text) not in known})
+    if stopped := stopped | {text for text in more if text.endswith(".") and text not in labels}:
+        reader.notes.append(f"Ignored the full stop in the labels {listed(sorted(stopped))}.")
+    column = reader.category(name, labels, absent)
     return list(column.levels), column_values(column.model_dump(), cells)
 
 
@@ -157,6 +171,29 @@ def _recode(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 def _count(values: np.ndarray, classes: int) -> np.ndarray:
     return np.bincount(values[~np.isnan(values)].astype(int), minlength=classes)
+
+
+def _handle_unseen(
+    test: Table, classes: list[Label], values: np.ndarray, training: np.ndarray, notes: list[str]
+) -> tuple[list[Label], np.ndarray]:
+    """Deal with the labels that only the test file has, which no model can predict."""
+    unseen = _count(values[training], len(classes)) == 0
+    if not unseen.any():
+        return classes, values
+    counts = _count(values[~training], len(classes))
+    known = [label for label, new in zip(classes, unseen, strict=True) if not new]
+    found = (
+        f"The test file {test.source} has labels that the task file lacks, in "
+        f"{counts[unseen].sum():,} of its {counted(counts.sum(), 'row')}: "
+        f"{listed(classes[code] for code in np.flatnonzero(unseen))}."
+    )
+    if 2 * counts[unseen].sum() > counts.sum():
+        raise UserError(f"{found} Write them as the task file does, which has {listed(known, 10)}.")
+    if len(known) > 2:
+        notes.append(f"{found} No model can predict them, so they count as errors.")
+        return classes, values
+    notes.append(f"{found} Those rows are left out, since the score is of two classes.")
+    return known, _recode(values, np.where(unseen, np.nan, np.cumsum(~unseen) - 1.0))
 
 
 def _handle_rare(
@@ -176,10 +213,24 @@ def _handle_rare(
         f"{cell_text(classes[n])[:40]!r} ({counted(counts[n], 'row')})" for n in rare.nonzero()[0]
     ]
     shown = ", ".join(which[:5]) + (f" and {len(which) - 5:,} more" if len(which) > 5 else "")
+    if settings.rare_classes == "keep":
+        if 2 * (alone := int((counts == 1).sum())) > counts.sum():
+            remedy = "" if isinstance(classes[0], str) else ", or set `target_type: number`"
+            raise UserError(
+                f"The target {name!r} has {alone:,} classes of one row each, in {counts.sum():,} "
+                f"rows, so there is too little to learn from. Name another target{remedy}."
+            )
+        if counts[rare].any():
+            notes.append(
+                f"Some classes have too few rows to be in every fold, so the score says little of "
+                f"them: {shown}. `rare_classes` can drop or merge them."
+            )
+        return classes, values
     common = [label for label, few in zip(classes, rare, strict=True) if not few]
     can_drop, can_merge = len(common) > 1, bool(common) and counts[rare].sum() >= least
     if not {"drop": can_drop, "merge": can_merge}.get(settings.rare_classes):
         remedies = {
+            "set `rare_classes: keep` to use them as they are": True,
             "set `rare_classes: drop` to leave those rows out": can_drop,
             "set `rare_classes: merge` to make them one class": can_merge,
             "set `target_type: number`": not isinstance(classes[0], str | bool),

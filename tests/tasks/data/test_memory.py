@@ -58,3 +58,12 @@ def test_series(rows, assert_inputs):
 def test_faults_are_named(rows, y, cause):
     with pytest.raises(UserError, match=cause):
         dataset_from_memory(rows, y, classify=True)
+
+
+def test_unused_columns_are_named_for_files_and_frames(sales, load):
+    sales |= {"ref": [f"k{n}x" for n in range(30)], "same": [4] * 30, "blank": [None] * 30}
+    sales["ticked"] = [1, None] * 15
+    from_file, y = load(sales), sales.pop("y")
+    for data in (from_file, dataset_from_memory(pd.DataFrame(sales), y, classify=True)):
+        unused = [note.split("'")[1:-1] for note in data.notes if "does not use" in note]
+        assert sorted(unused) == [["blank"], ["ref"], ["same"]]

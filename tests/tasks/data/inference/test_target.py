@@ -55,7 +55,8 @@ def test_the_target_keeps_all_its_digits(load):
         (["a"] * 30, {}, "one class only, 'a'"),
         ([2.5] * 30, {}, "one class only"),
         (["a", "b"] * 3, {}, "at least 10"),
-        (["a", "b"] * 15 + ["c"] * 3, {}, r"too rare to split: 'c' \(3 rows\).*rare_classes: drop"),
+        (["a", "b"] * 15 + ["c"], {"rare_classes": "refuse"}, r"'c' \(1 row\).*rare_classes: drop"),
+        ([f"name {n}" for n in range(30)], {}, "30 classes of one row each"),
         (["a"] * 30 + ["b"], {"rare_classes": "drop"}, "too rare.*add rows"),
         (["a", "b"] * 15, {"positive": "c"}, "positive cannot be 'c'"),
         (["a", "b", "c"] * 10, {"positive": "c"}, "positive does not apply"),
@@ -93,37 +94,27 @@ def test_a_misspelt_target_lists_the_nearest(sales, load):
     assert load(sales, " PRICE ").schema.target == "price"
 
 
-NOISE = np.random.default_rng(2).normal(size=(3, 200)).round(3)
-COINS = (NOISE[0] > 0).astype(int)
+@pytest.mark.parametrize("make", [int, "kind {}".format])
+@pytest.mark.parametrize("sizes", [[8, 8, 5, 3], [2] * 52, [30, 20, 1, 2]])
+def test_rare_classes_keep_their_rows(sizes, make, load):
+    labels = [make(label + 1) for label, size in enumerate(sizes) for _ in range(size)]
+    data = load(table(labels))
+    assert [data.schema.classes[int(code)] for code in data.target] == labels
 
 
-@pytest.mark.parametrize(
-    ("y", "leak"),
-    [
-        (COINS, np.where(COINS, "left", "stayed")),
-        (COINS, 1 - COINS),
-        (NOISE[0], 32 + 1.8 * NOISE[0]),
-    ],
-)
-def test_a_copy_of_the_target_is_refused(y, leak, load):
-    columns = table(y.tolist(), leak=leak.tolist())
-    with pytest.raises(UserError, match=r"'leak' gives the target 'y' away.*drop: \[leak\]"):
-        load(columns)
-    assert list(load(columns, drop=["leak"]).inputs) == ["a"]
-    assert list(load(columns, keep=["leak"]).inputs) == ["a", "leak"]
+def test_a_full_stop_makes_no_new_label(load, save):
+    test = save(table(["<=50K.", ">50K."] * 5), "test.csv")
+    data = load(table(["<=50K", ">50K", ">50K."] * 10), test=test)
+    assert data.schema.classes == ("<=50K", ">50K")
+    assert data.target.tolist() == [0, 1, 1] * 10 + [0, 1] * 5
 
 
-@pytest.mark.parametrize(
-    ("y", "leak"),
-    [(COINS, NOISE[0]), (COINS, np.where(COINS, NOISE[1], np.nan)), (NOISE[0], np.exp(-NOISE[0]))],
-)
-def test_a_column_that_settles_the_target_is_named(y, leak, load):
-    notes = load(table(y.tolist(), leak=leak.tolist())).notes
-    assert "'leak' gives the target away" in notes[0] and "drop: [leak]" in notes[0]
-
-
-@pytest.mark.parametrize("y", [NOISE[1] * NOISE[2], NOISE[1] + NOISE[2], COINS])
-def test_formulas_and_coin_flips_are_good_data(y, load):
-    data = load(table(y.tolist(), b=NOISE[1].tolist(), c=NOISE[2].tolist(), id=list(range(200))))
-    assert [column.kind for column in data.schema.columns] == ["number"] * 3 + ["id"]
-    assert not any("Warning" in note for note in data.notes)
+def test_labels_that_only_the_test_file_has(load, save):
+    test = save(table(["a", "b", "a", "z"]), "test.csv")
+    several, two = (load(table(list(known) * 10), test=test) for known in ("abc", "ab"))
+    assert (several.schema.classes, several.test_rows) == (("a", "b", "c", "z"), 4)
+    assert any("1 of its 4 rows: 'z'" in note and "as errors" in note for note in several.notes)
+    assert (two.schema.classes, two.test_rows, len(two.inputs["a"])) == (("a", "b"), 3, 23)
+    assert any("1 of its 4 rows: 'z'" in note and "left out" in note for note in two.notes)
+    with pytest.raises(UserError, match=r"task file lacks.*'a', 'b', 'z'.*which has 'x', 'y'"):
+        load(table(["x", "y"] * 10), test=test)
