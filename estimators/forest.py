@@ -12,11 +12,17 @@ import torch
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
-from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+)
 
 from evogrove.engine.errors import UserError
+from evogrove.engine.forest.dataset.split_choice import with_fitting_split
+from evogrove.engine.forest.export.final_fit import live_model
 from evogrove.engine.forest.export.model_files import write_model
-from evogrove.engine.forest.in_process import InProcessSearch, live_model
+from evogrove.engine.forest.in_process import InProcessSearch
 from evogrove.engine.forest.runtime.prediction import Model
 from evogrove.engine.forest.settings import NUMBER_METRICS, ForestSettings
 from evogrove.engine.forest.warm_start import graph_in_force
@@ -39,6 +45,9 @@ class _EvoForest(BaseEstimator):
     graph : str or None
         The YAML of a graph to start from, such as `graph_` or a run's graph.yaml. Its lambdas run
         in this process.
+    split : str
+        `auto` makes the search's folds follow a time of record or repeated individuals where random
+        ones would flatter, and leaves out row numbers. `random` does neither.
     device : str
         The device for fitting: `auto`, `cpu`, `cuda` or `cuda:N`. Prediction runs on the CPU.
     random_state : int, RandomState or None
@@ -50,9 +59,13 @@ class _EvoForest(BaseEstimator):
         The graph that was found, as YAML.
     search_score_ : float
         The search's own cross-validated `metric_`, which is optimistic. It is NaN with no folds.
+    split_ : str
+        How the search split the rows: `random`, `time: COLUMN`, `group: COLUMN`, or both.
     n_steps_ : int
         The number of mutations that were tried.
     """
+
+    split = "auto"  # for estimators that were pickled before they had it
 
     def __init__(
         self,
@@ -61,6 +74,7 @@ class _EvoForest(BaseEstimator):
         minutes: float | None = None,
         metric: str | None = None,
         graph: str | None = None,
+        split: str = "auto",
         device: str = "auto",
         random_state: Any = 0,
     ) -> None:
@@ -68,6 +82,7 @@ class _EvoForest(BaseEstimator):
         self.minutes = minutes
         self.metric = metric
         self.graph = graph
+        self.split = split
         self.device = device
         self.random_state = random_state
 
@@ -91,17 +106,23 @@ class _EvoForest(BaseEstimator):
             raise ValueError(f"steps must be a whole number from 0 up, or None, not {steps!r}.")
         if minutes is not None and not (isinstance(minutes, Real) and float(minutes) > 0):
             raise ValueError(f"minutes must be a positive number, or None, not {minutes!r}.")
+        if self.split not in ("auto", "random"):
+            raise ValueError(f"split must be 'auto' or 'random', not {self.split!r}.")
         if steps is None and minutes is None:
             raise ValueError("steps and minutes are both None, so the search would never end.")
         return math.inf if steps is None else steps, minutes or math.inf
 
-    def _search(self, X: Any, y: np.ndarray, groups: Any, classify: bool) -> list[torch.Tensor]:
+    def _search(
+        self, X: Any, y: np.ndarray, groups: Any, weights: Any, classify: bool
+    ) -> list[torch.Tensor]:
         """Search and fit, and return each output's features for the training rows."""
         limits, seed = self._limits(), self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         rows = training_rows(self, X)
         check_consistent_length(rows, y, groups)
+        if weights is not None:
+            weights = _checked_weights(weights, len(y))
         if len(y) < 2 or (y == y[0]).all():
             found = "one class" if classify else "one value"
             raise ValueError(f"y has {found} in {len(y)} sample(s), so there is nothing to learn.")
@@ -111,6 +132,12 @@ class _EvoForest(BaseEstimator):
             if groups is not None:
                 codes = np.unique(column_or_1d(groups), return_inverse=True)[1]
                 dataset = replace(dataset, groups=codes)
+            if weights is not None:
+                # A row of weight 0 still gets its features, so it stays, and counts for nothing.
+                dataset = replace(dataset, weights=weights.clip(min=1e-12 * weights.max()))
+            if self.split == "auto":
+                named = tuple(name for name in dataset.inputs if repr(name) in (self.graph or ""))
+                dataset = with_fitting_split(dataset, keep=named, switch="split='random'")
             search = InProcessSearch(dataset, settings, int(seed), self.graph or "")
         except UserError as error:
             raise ValueError(str(error)) from None
@@ -118,12 +145,12 @@ class _EvoForest(BaseEstimator):
         self._fitted, features = search.fitted()
         self._schema = dataset.schema
         self.graph_ = graph_in_force(search.state, search.shown)
-        self.metric_ = search.about.metric
+        self.metric_, self.split_ = search.about.metric, search.about.split
         self.search_score_ = search.shown(search.state.score)
         self.n_steps_ = max(0, search.state.steps - 1)
         if search.unsplit and self.steps != 0:
             search.notes.append(f"{search.unsplit}. The seed graph was fitted with no search.")
-        for note in search.notes:
+        for note in (*dataset.notes, *search.notes):
             warnings.warn(note, stacklevel=3)
         return features
 
@@ -131,6 +158,16 @@ class _EvoForest(BaseEstimator):
         check_is_fitted(self)
         rows = new_rows(self, X, self._schema)
         return live_model(self._fitted, self._schema.model_dump()), rows
+
+
+def _checked_weights(weights: Any, rows: int) -> np.ndarray:
+    weights = np.full(rows, weights) if isinstance(weights, Real) else weights
+    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have shape ({rows},), not {weights.shape}.")
+    if weights.min() < 0 or not weights.any():
+        raise ValueError("sample_weight must not be negative, and its weights cannot all be zero.")
+    return weights
 
 
 def _checked_target(y: Any, numeric: bool) -> np.ndarray:
@@ -147,11 +184,11 @@ class EvoForestClassifier(ClassifierMixin, _EvoForest):
     (rows, channels, length) array, or a list of arrays).
     """
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Search and fit. Rows that share a value of `groups` stay on one side of every fold."""
         y = _checked_target(y, numeric=False)
         check_classification_targets(y)
-        self._search(X, y, groups, classify=True)
+        self._search(X, y, groups, sample_weight, classify=True)
         self.classes_ = np.unique(y)
         return self
 
@@ -170,9 +207,9 @@ class EvoForestClassifier(ClassifierMixin, _EvoForest):
 class EvoForestRegressor(RegressorMixin, _EvoForest):
     """This regressor evolves features for ridge regression. X is as for `EvoForestClassifier`."""
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Search and fit. Rows that share a value of `groups` stay on one side of every fold."""
-        self._search(X, _checked_target(y, numeric=True), groups, classify=False)
+        self._search(X, _checked_target(y, numeric=True), groups, sample_weight, classify=False)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -188,17 +225,19 @@ class EvoForestTransformer(TransformerMixin, _EvoForest):
     is text, takes two values, or takes up to 30 whole numbers that mostly repeat.
     """
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Search and fit. Rows that share a value of `groups` stay on one side of every fold."""
-        self._fit(X, y, groups)
+        self._fit(X, y, groups, sample_weight)
         return self
 
-    def fit_transform(self, X: Any, y: Any, groups: Any = None) -> np.ndarray:
+    def fit_transform(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None
+    ) -> np.ndarray:
         """Fit, and return the features of the training rows.
 
         As in `TargetEncoder`, those that learn from y are out of fold, unlike in `transform`.
         """
-        return torch.cat(self._fit(X, y, groups), 1).double().numpy(force=True)
+        return torch.cat(self._fit(X, y, groups, sample_weight), 1).double().numpy(force=True)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return finite, centred features (rows, features). Each output's variances sum to 1."""
@@ -211,9 +250,9 @@ class EvoForestTransformer(TransformerMixin, _EvoForest):
         check_feature_names(self, input_features)
         return self._names.copy()
 
-    def _fit(self, X: Any, y: Any, groups: Any) -> list[torch.Tensor]:
+    def _fit(self, X: Any, y: Any, groups: Any, weights: Any) -> list[torch.Tensor]:
         y = _checked_target(y, numeric=False)
-        features = self._search(X, y, groups, self._holds_classes(y))
+        features = self._search(X, y, groups, weights, self._holds_classes(y))
         names = [
             output.id if part.shape[1] == 1 else f"{output.id}_{column}"
             for output, part in zip(self._fitted.outputs, features, strict=True)

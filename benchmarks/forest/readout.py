@@ -33,7 +33,9 @@ def measure(rows: int, shared: int, device: torch.device) -> tuple[float, float,
     ]
     every = np.arange(rows)
     inputs = {f"x{index}": column for index, column in enumerate(values)}
-    samples = Samples.on_device(inputs, y, 2, every, every % 4, device)
+    tensors = {name: torch.as_tensor(column, device=device) for name, column in inputs.items()}
+    labels, units = torch.as_tensor(y, device=device).double(), torch.arange(rows, device=device)
+    samples = Samples(tensors, labels, 2, units, None, every % 4, in_time=False)
     splits = [samples.split(str(i), i, *fold_rows(every % 3, i, False)) for i in range(3)]
     graph = Graph(tuple(Alternative(n, "output", f"lambda input: input[{n!r}]") for n in inputs))
     outputs = Planner(graph, {}, device).plan({}).outputs

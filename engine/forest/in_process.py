@@ -13,8 +13,7 @@ from evogrove.engine.errors import UserError
 from evogrove.engine.forest.dataset.schema import Dataset
 from evogrove.engine.forest.dataset.splits import INNER_FOLDS, Splits, split_rows
 from evogrove.engine.forest.dataset.storage import write_split_data
-from evogrove.engine.forest.execution.scope import compiled
-from evogrove.engine.forest.export.final_fit import fit_all
+from evogrove.engine.forest.export.final_fit import FinalFit
 from evogrove.engine.forest.export.model_files import FittedGraph
 from evogrove.engine.forest.graph.island_state import (
     IslandState,
@@ -24,11 +23,10 @@ from evogrove.engine.forest.graph.island_state import (
     to_plain,
 )
 from evogrove.engine.forest.graph.mutation import Mutation, apply_mutation, parse_mutation
-from evogrove.engine.forest.graph.structure import Alternative, Graph
+from evogrove.engine.forest.graph.structure import Graph
 from evogrove.engine.forest.proposer.choice import Suggestion
 from evogrove.engine.forest.proposer.loop import ProposerLoop
 from evogrove.engine.forest.proposer.seeds import seed_mutation
-from evogrove.engine.forest.runtime.prediction import Lambdas, Model
 from evogrove.engine.forest.service import ForestService
 from evogrove.engine.forest.settings import FOLDS, MINIMISED_METRICS, ForestSettings
 from evogrove.engine.forest.warm_start import graph_as_seed, lost_parts
@@ -113,16 +111,5 @@ class InProcessSearch:
         """Fit on all rows, and return the model and each output's (rows, k) readout features."""
         with torch.enable_grad():
             self._service.executor.begin()
-            fitted, blocks, notes = fit_all(self._service.executor, self.about, self.state)
-        self.notes += notes
-        return fitted, [block.train.T for block in blocks]
-
-
-def live_model(fitted: FittedGraph, schema: dict) -> Model:
-    """Build the model that an exported module would hold, without writing any file."""
-
-    def lambdas(alternatives: tuple[Alternative, ...], by: str) -> Lambdas:
-        return {getattr(a, by): compiled(a.code.source) for a in alternatives}
-
-    nodes, inline = lambdas(fitted.nodes, "node"), lambdas(fitted.inline, "node")
-    return Model(nodes, inline, lambdas(fitted.outputs, "id"), schema, fitted.states)
+            fit = FinalFit(self._service.executor, self.about.metric, self.state, self.notes)
+            return fit.graph(), [block.train.T for block in fit.design()]

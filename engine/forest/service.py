@@ -9,12 +9,12 @@ import torch
 
 from evogrove.engine.forest.dataset.samples import Samples
 from evogrove.engine.forest.dataset.splits import fold_rows
-from evogrove.engine.forest.dataset.storage import DataSummary, read_run_data
+from evogrove.engine.forest.dataset.storage import HOLDOUT, DataSummary, StoredRows, read_run_data
 from evogrove.engine.forest.execution.cache import Cache
 from evogrove.engine.forest.execution.executor import Executor
 from evogrove.engine.forest.execution.invocation import TermError, is_out_of_memory
 from evogrove.engine.forest.execution.terms import Term, in_order
-from evogrove.engine.forest.export.final_fit import conclude
+from evogrove.engine.forest.export.holdout import conclude
 from evogrove.engine.forest.graph.island_state import IslandState, Verdict, from_plain, to_plain
 from evogrove.engine.forest.graph.mutation import Mutation
 from evogrove.engine.forest.scoring.validation import CrossValidation
@@ -44,15 +44,16 @@ class ForestService:
     ) -> None:
         self._settings = ForestSettings.model_validate(settings)
         self._about = about = DataSummary.read(Path(folder))
-        rows = read_run_data(Path(folder), about, with_holdout=with_holdout)
-        classes = len(about.data_schema.classes)
-        samples = Samples.on_device(
-            rows.inputs, rows.y, classes, rows.unit, rows.inner, torch.device(device)
-        )
-        if samples.device.type == "cuda":
+        self._rows = rows = read_run_data(Path(folder), about)
+        self._holdout = read_run_data(Path(folder), about, HOLDOUT) if with_holdout else None
+        self._device = torch.device(device)
+        if self._device.type == "cuda":
             # TF32 keeps only three digits, so the GPU's scores would differ from the CPU's.
             torch.backends.cudnn.allow_tf32 = False
-        cache = Cache(self._settings.cache * 2**20)
+        samples, cache = (
+            Samples.on_device(rows, about, self._device),
+            Cache(self._settings.cache * 2**20),
+        )
         self.executor = Executor(samples, cache, self._settings.timeout, self._report)
         splits = [
             samples.split(f"fold {index}", index, *fold_rows(rows.fold, index, about.in_time))
@@ -74,13 +75,23 @@ class ForestService:
         plans = self._stepper.plans(after)
         self._live[after.island] = in_order(root for plan in plans for root in plan.roots)
         self.executor.cache.keep_only([t.key for terms in self._live.values() for t in terms])
-        return [to_plain(after), to_plain(verdict)]
+        return [to_plain(after), to_plain(replace(verdict, interrupted=self.executor.overran))]
 
     def conclude(self, state: dict[str, Any]) -> list[Any] | str:
         """Return the holdout score and the fitted graph, or a message that says why it failed."""
         best = from_plain(IslandState, state)
+
+        def executor_for(rows: StoredRows, about: DataSummary) -> Executor:
+            self.executor.cache.clear()
+            samples = Samples.on_device(rows, about, self._device)
+            executor = Executor(samples, self.executor.cache, self._settings.timeout, self._report)
+            executor.begin(self.executor.frugal)
+            return executor
+
         try:
-            concluded = self._within_memory(lambda: conclude(self.executor, self._about, best))
+            concluded = self._within_memory(
+                lambda: conclude(executor_for, self._about, best, self._rows, self._holdout)
+            )
         except TermError as error:
             return f"Every output fails on the holdout's rows: {error.culprits[0]} {error}."
         return list(map(to_plain, concluded)) if concluded else self._out_of_memory

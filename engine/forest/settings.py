@@ -17,6 +17,7 @@ MetricName = Literal[
 ]
 NUMBER_METRICS = ("r2", "rmse", "mae")
 MINIMISED_METRICS = ("log_loss", "rmse", "mae")
+SAME_SCORE = 1e-9  # Scores that differ by less than this are equal.
 FOLDS = 3
 
 

@@ -89,10 +89,13 @@ class ForestWorkers:
                     else:  # a crash earns one more attempt, and a timeout earns none
                         causes += [lost.reason] * (2 if lost.timed_out else 1)
                 else:
+                    verdict["interrupted"] |= bool(blamed)
                     return from_plain(IslandState, after), from_plain(Verdict, verdict)
         causes += (f"{id} {cause}" for id, cause in blamed.items())
         reason = f"The evaluation stopped: {'; '.join(dict.fromkeys(causes))}."
-        return replace(state, steps=state.steps + 1), Verdict("failed", None, (), reason)
+        return replace(state, steps=state.steps + 1), Verdict(
+            "failed", None, (), reason, interrupted=True
+        )
 
     async def conclude(
         self, state: IslandState, *, with_holdout: bool = True

@@ -18,7 +18,12 @@ from evogrove.engine.concepts import SelectionSettings
 from evogrove.engine.concepts.islands import migrate, to_weakest
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.dataset.schema import Dataset
-from evogrove.engine.forest.dataset.storage import DataSummary, copy_run_data, write_run_data
+from evogrove.engine.forest.dataset.storage import (
+    DataSummary,
+    copy_run_data,
+    searched_rows,
+    write_run_data,
+)
 from evogrove.engine.forest.export import result
 from evogrove.engine.forest.export.model_files import FittedGraph
 from evogrove.engine.forest.graph.annotation import annotate
@@ -27,7 +32,7 @@ from evogrove.engine.forest.graph.mutation import parse_mutation
 from evogrove.engine.forest.proposer.choice import Suggestion
 from evogrove.engine.forest.proposer.loop import ProposerLoop
 from evogrove.engine.forest.proposer.seeds import seed_mutation
-from evogrove.engine.forest.settings import MINIMISED_METRICS, ForestSettings
+from evogrove.engine.forest.settings import MINIMISED_METRICS, SAME_SCORE, ForestSettings
 from evogrove.engine.forest.warm_start import graph_as_seed, graph_in_force, start_notes
 from evogrove.engine.machines import IslandWorkers, Machines
 from evogrove.engine.runs.details import (
@@ -87,11 +92,20 @@ class ForestSearch(Search):
 
     @staticmethod
     def create(
-        dataset: Dataset, settings: dict[str, Any], seed: int, folder: Path, request: ForestSetup
+        dataset: Dataset,
+        settings: dict[str, Any],
+        seed: int,
+        folder: Path,
+        request: ForestSetup,
+        earlier: "ForestSearch | None" = None,
     ) -> Setup:
-        """Split `dataset` and copy it into a new run's `folder`."""
+        """Split `dataset` and copy it into a new run's `folder`.
+
+        Its holdout avoids the rows that were searched by the `earlier` run that it starts from.
+        """
         metric = pick_settings(ForestSettings, settings).metric
-        about = write_run_data(dataset, metric, seed, folder / _DATA)
+        ancestors = searched_rows(earlier.run.folder / _DATA) if earlier else []
+        about = write_run_data(dataset, metric, seed, folder / _DATA, ancestors)
         return _setup(about, settings, request)
 
     async def create_sequel(self, options: dict[str, Any], folder: Path) -> Setup:
@@ -113,7 +127,7 @@ class ForestSearch(Search):
         origin = ForestOrigin(
             run_id=self.run.id,
             source=graph_in_force(await self.best_state(), self.run.record.shown),
-            other_rows=setup.holdout != self.about.holdout_key or inherited,
+            other_rows=inherited,
         )
         detail = setup.detail | ForestSetup(start=origin).stored()
         return setup.model_copy(update={"detail": detail})
@@ -237,6 +251,7 @@ class ForestSearch(Search):
             kept=verdict.kept,
             source=annotate(after, self.run.record.shown) if verdict.kept else "",
             detail=step.stored(),
+            releases_key=verdict.interrupted and not verdict.kept,
             state=msgpack.packb(to_plain(after)),
             drop_states=tuple(superseded),
         )
@@ -309,7 +324,7 @@ class ForestSearch(Search):
 
     def beats(self, score: float, best: float) -> bool:
         """Let a tie lead, since a graph kept at an equal score fits better or is smaller."""
-        return score >= best
+        return score >= best - SAME_SCORE
 
     def draw(self, rng: np.random.Generator, island: int) -> Draw:
         directives = self.run.guide.direct(rng)
@@ -326,6 +341,9 @@ class ForestSearch(Search):
             holdout_score=found.shown(holdout.score),
             holdout_interval=interval,
             holdout_opened_before=opened,
+            baseline_score=found.shown(holdout.baseline),
+            confirmed=holdout.confirmed,
+            split=self.about.split,
             headline=headline,
             notes=found.notes,
             top_features=[TopFeature(importance=i, source=s) for i, s in found.top_features()],
@@ -343,7 +361,12 @@ class ForestSearch(Search):
     def _findings(
         self, state: IslandState, fitted: FittedGraph, notes: Sequence[str]
     ) -> result.Findings:
-        run, notes = self.run, [*self.start_notes, *notes]
+        run, notes = self.run, [*self.start_notes, *notes, *self.about.notes]
+        # Describe what is exported, which lacks any output that failed on the new rows.
+        lost = {output.id for output in state.graph.outputs} - {a.id for a in fitted.outputs}
+        features = tuple(row for row in state.diagnostics.features if row.id not in lost)
+        diagnostics = replace(state.diagnostics, features=features)
+        state = replace(state, graph=state.graph.without(lost), diagnostics=diagnostics)
         return result.Findings(
             run.id, run.steps, run.record.shown, self.about, self.seed_score, state, fitted, notes
         )

@@ -27,7 +27,8 @@ def product(rows=200, seed=0):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_scikit_learns_checks(kind):
-    estimator_checks.check_estimator(kind(steps=1))
+    random_folds = {"check_sample_weight_equivalence_on_dense_data": "repeats change the folds"}
+    estimator_checks.check_estimator(kind(steps=1), expected_failed_checks=random_folds)
     estimator_checks.check_dataframe_column_names_consistency(kind.__name__, kind(steps=0))
 
 
@@ -136,7 +137,7 @@ def test_groups_keep_the_search_honest():
     groups = np.arange(240) // 8
     X, y = np.column_stack([groups, rng.random(240)]), rng.normal(size=30)[groups]
     regressor = EvoForestRegressor(
-        steps=0, graph="output: [\"lambda input: fit.one_hot(input['x0'])\"]"
+        steps=0, graph="output: [\"lambda input: fit.one_hot(input['x0'])\"]", split="random"
     )
     assert regressor.fit(X, y).search_score_ > 0.8
     assert regressor.fit(X, y, groups=groups).search_score_ < 0.1
@@ -171,3 +172,27 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
     exec(page.split("```python")[1].split("```")[0], {})
     assert "input['bmi']" in capsys.readouterr().out
     assert (tmp_path / "diabetes-model/model.py").is_file()
+
+
+def test_sample_weights_decide_what_is_learned():
+    rng = np.random.default_rng(0)
+    x, counted = rng.normal(size=(400, 2)), np.arange(400) % 2 == 0
+    y = np.where(counted, 1, -1) * x[:, 0] + 0.1 * rng.normal(size=400)
+    model = EvoForestRegressor(3).fit(x, y, sample_weight=counted.astype(float))
+    assert model.score(x[counted], y[counted]) > 0.95 and model.search_score_ > 0.95
+    coins = EvoForestClassifier(0).fit(x, counted, sample_weight=np.where(counted, 4, 1))
+    assert coins.predict_proba(x)[:, 1].mean() == pytest.approx(0.8, abs=0.03)
+    with pytest.raises(ValueError, match="sample_weight"):
+        EvoForestRegressor(0).fit(x, y, sample_weight=-np.ones(400))
+
+
+def test_a_stricter_split_is_warned_of_and_arrays_keep_their_columns(tmp_path):
+    rng = np.random.default_rng(0)
+    who = np.repeat(np.arange(80), 5)
+    x = np.c_[who, rng.normal(size=80)[who], rng.normal(size=400)]
+    y = x[:, 2] + rng.normal(size=80)[who]
+    with pytest.warns(UserWarning, match="new values of 'x0'"):
+        model = EvoForestRegressor(0).fit(x, y)
+    assert model.split_ == "group: x0"
+    exported = runpy.run_path(str(model.export(tmp_path)[0]))
+    np.testing.assert_allclose(exported["predict"](x), model.predict(x))

@@ -290,7 +290,7 @@ async def test_a_graph_is_refitted_on_data_with_other_categories(session, saved,
     assert "'note':" not in brief.text
     finished = await session.finish_run(brief.facts.run_id)
     assert finished.facts.holdout_score < 0.3
-    assert "chosen on other data" in finished.text
+    assert "too high" not in finished.text
     assert abs(model_of(finished)["predict"](rows) - rows.y).mean() < 0.3
 
 

@@ -8,6 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from evogrove.engine.forest.dataset.sampling import sample_rows
+from evogrove.engine.forest.dataset.splits import inner_folds
+from evogrove.engine.forest.dataset.storage import DataSummary, StoredRows
+
 
 @dataclass(frozen=True)
 class Split:
@@ -17,6 +21,7 @@ class Split:
     copy: int  # The split uses this copy of each global.
     train: Tensor
     test: Tensor
+    inner: Tensor  # This is the inner fold of each training row.
 
 
 class TrainingRows(NamedTuple):
@@ -25,6 +30,7 @@ class TrainingRows(NamedTuple):
     targets: Tensor  # (rows, T), as the readout fits them
     classes: bool
     inner: Tensor  # each row's inner fold
+    weights: Tensor  # how much each row counts; the mean is 1
 
 
 @dataclass(frozen=True)
@@ -35,28 +41,35 @@ class Samples:
     y: Tensor  # This is the number or the class code, as float64.
     classes: int  # The count is 0 for regression.
     unit: Tensor
-    inner: Tensor
+    weights: Tensor | None  # Each row counts this much, if the rows are not all alike.
+    inner: np.ndarray  # as `Splits.inner`
+    in_time: bool
 
     @classmethod
-    def on_device(
-        cls,
-        inputs: dict[str, np.ndarray],
-        y: np.ndarray,
-        classes: int,
-        unit: np.ndarray,
-        inner: np.ndarray,
-        device: torch.device,
-    ) -> "Samples":
+    def on_device(cls, rows: StoredRows, about: DataSummary, device: torch.device) -> "Samples":
         tensor = partial(torch.as_tensor, device=device)
-        tensors = {name: tensor(values) for name, values in inputs.items()}
-        return cls(tensors, tensor(y).double(), classes, tensor(unit).long(), tensor(inner).long())
+        return cls(
+            {name: tensor(values) for name, values in rows.inputs.items()},
+            tensor(rows.y).double(),
+            len(about.data_schema.classes),
+            tensor(rows.unit).long(),
+            None if rows.weights is None else tensor(rows.weights).double(),
+            rows.inner,
+            about.in_time,
+        )
+
+    def weights_of(self, rows: Tensor) -> Tensor:
+        """Return how much each of `rows` counts, with a mean of 1."""
+        weights = torch.ones_like(self.y[rows]) if self.weights is None else self.weights[rows]
+        return weights / weights.mean()
 
     @property
     def device(self) -> torch.device:
         return self.y.device
 
     def split(self, name: str, copy: int, train: np.ndarray, test: np.ndarray) -> Split:
-        return Split(name, copy, *(torch.as_tensor(r, device=self.device) for r in (train, test)))
+        arrays = (train, test, inner_folds(self.inner[train], self.in_time))
+        return Split(name, copy, *(torch.as_tensor(a, device=self.device) for a in arrays))
 
     @cached_property
     def widest(self) -> int:
@@ -74,10 +87,9 @@ class Samples:
 
     def training_rows(self, split: Split) -> TrainingRows:
         targets = self.targets(split, split.train)
-        return TrainingRows(targets, bool(self.classes), self.inner[split.train])
+        return TrainingRows(targets, bool(self.classes), split.inner, self.weights_of(split.train))
 
 
-def random_rows(x: Tensor, count: int, seed: int) -> Tensor:
-    """Return up to `count` rows of `x`, drawn without replacement."""
-    rows = np.random.default_rng(seed).choice(len(x), min(count, len(x)), replace=False)
-    return x[torch.as_tensor(rows, device=x.device)]
+def sample_of(x: Tensor, limit: int, seed: int = 0) -> Tensor:
+    """Return the indices of up to `limit` random rows of `x`, on its device and in order."""
+    return torch.as_tensor(sample_rows(len(x), limit, seed), device=x.device)

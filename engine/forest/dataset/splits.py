@@ -4,6 +4,7 @@ Rows with equal inputs, or of one group, form a unit that is never split, so no 
 copy of a training row. Folds are stratified (EvoForest section 3) or follow time order.
 """
 
+import heapq
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ from evogrove.engine.forest.settings import FOLDS
 
 HOLDOUT_PARTS = 5
 INNER_FOLDS = 4
+HELD_OUT, UNSCORED = -2, -3  # the folds of the holdout's rows; an ancestor searched the latter
+_SLACK = 1.25  # A part may be this many times its share of the rows.
 
 
 @dataclass(frozen=True)
@@ -24,34 +27,100 @@ class Splits:
     unit: np.ndarray
     fold: np.ndarray
     """This fold scores the row. In time order, -1 marks the first rows, which no fold scores."""
-    inner: np.ndarray  # Inner folds split a fold's training rows further.
+    inner: np.ndarray
+    """This is the inner fold, or in time order the rank in time. `inner_folds` reads it."""
     notes: tuple[str, ...]
 
 
-def split_rows(dataset: Dataset, seed: int, *, sealed: bool = True) -> Splits:
+def split_rows(
+    dataset: Dataset, seed: int, *, sealed: bool = True, searched: np.ndarray | None = None
+) -> Splits:
     """Assign each row to the holdout, which depends on the data alone, or to a fold by `seed`.
 
-    If `sealed` is false, no row of the task file is held out.
+    If `sealed` is false, no row of the task file is held out. `searched` marks the rows on
+    which the starting graph was chosen. The holdout avoids them, and never scores them.
     """
     rows = len(dataset.target)
+    searched = np.zeros(rows, bool) if searched is None else searched
     from_test_file = np.arange(rows) >= rows - dataset.test_rows
     unit, notes = _units(dataset, from_test_file)
     if dataset.test_rows or not sealed:
         holdout = from_test_file
     else:
         holdout = _partition(dataset, unit, ~from_test_file, HOLDOUT_PARTS, 0) == HOLDOUT_PARTS - 1
+        uneven = not 1 / _SLACK <= holdout.mean() * HOLDOUT_PARTS <= _SLACK
+        if dataset.times is None and (uneven or searched[holdout].any()):
+            holdout = _unsearched_fifth(unit, searched, holdout)
+    if holdout.any() and searched[holdout].all():
+        raise UserError(
+            "The run named by start_from, or one before it, searched every row that could be the "
+            "holdout, so no honest score is left. Add new rows, give a `test` file of new rows, or "
+            "leave out start_from."
+        )
+    if overlap := int(searched[holdout].sum()):
+        notes.append(
+            f"{overlap:,} rows of the holdout are not scored: an earlier run searched them."
+        )
     if dataset.times is None:
         fold = _partition(dataset, unit, ~holdout, FOLDS, seed + 1)
     else:
         fold = _partition(dataset, unit, ~holdout, FOLDS + 1, seed + 1) - 1
     _check(dataset, unit, holdout, fold, sealed)
-    inner = np.random.default_rng(seed).permutation(unit.max() + 1)[unit] % INNER_FOLDS
+    fold[holdout] = np.where(searched[holdout], UNSCORED, HELD_OUT)
+    if dataset.times is None:
+        inner = np.random.default_rng(seed).permutation(unit.max() + 1)[unit] % INNER_FOLDS
+    else:
+        inner = np.unique(_latest(unit, dataset.times), return_inverse=True)[1][unit]
     return Splits(holdout, unit, fold, inner, tuple(notes))
 
 
 def fold_rows(fold: np.ndarray, index: int, in_time: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return the indices of the training rows and of the test rows of one fold."""
     return np.flatnonzero(fold < index if in_time else fold != index), np.flatnonzero(fold == index)
+
+
+def inner_folds(inner: np.ndarray, in_time: bool) -> np.ndarray:
+    """Return the inner fold of each training row. In time order they are periods, latest first."""
+    if not in_time:
+        return inner
+    few_times = len(np.unique(inner)) < INNER_FOLDS
+    periods = time_periods(inner, INNER_FOLDS)
+    if few_times or len(np.unique(periods)) < INNER_FOLDS:
+        periods = time_periods(inner.argsort(kind="stable").argsort(), INNER_FOLDS)
+    return INNER_FOLDS - 1 - periods
+
+
+def time_periods(times: np.ndarray, parts: int) -> np.ndarray:
+    """Cut rows into `parts` periods of about equal size. Rows of one time stay together."""
+    _, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
+    return ((np.cumsum(counts) - counts / 2)[moment] * parts // len(times)).astype(np.int64)
+
+
+def _latest(unit: np.ndarray, times: np.ndarray) -> np.ndarray:
+    latest = np.full(unit.max() + 1, -np.inf)
+    np.maximum.at(latest, unit, times)
+    return latest
+
+
+def _unsearched_fifth(unit: np.ndarray, searched: np.ndarray, preferred: np.ndarray) -> np.ndarray:
+    """Choose whole units that hold about a fifth of the rows, the least searched first."""
+    sizes, wanted = np.bincount(unit), len(unit) / HOLDOUT_PARTS
+    share = np.bincount(unit, searched) / sizes
+    clean = sizes[share == 0].sum()
+    if wanted / 2 <= clean <= wanted * _SLACK:
+        return (share == 0)[unit]
+    tiebreak = np.random.RandomState(0).random_sample(len(sizes))
+    order = np.lexsort((tiebreak, np.bincount(unit, preferred) == 0, share))
+    order = order[share[order] < 1] if share.min() < 1 else order
+    chosen, total = np.zeros(len(sizes), bool), 0
+    for index, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
+        if total >= wanted:
+            break
+        if total + size <= wanted * _SLACK:
+            chosen[index], total = True, total + size
+    if not total:
+        chosen[order[sizes[order].argmin()]] = True
+    return chosen[unit]
 
 
 def _row_hashes(dataset: Dataset) -> np.ndarray:
@@ -72,13 +141,14 @@ def _row_hashes(dataset: Dataset) -> np.ndarray:
 
 
 def _units(dataset: Dataset, from_test_file: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     hashes = _row_hashes(dataset)
     rows, task_rows = len(hashes), int((~from_test_file).sum())
     distinct = len(np.unique(hashes[~from_test_file]))
     notes = []
+    repeated = (
+        f"{task_rows - distinct:,} rows repeat another row's inputs. Equal rows stay on one side "
+        "of every split."
+    )
     ties = [] if dataset.groups is None else [dataset.groups]
     if distinct < 200 and task_rows >= 10 * distinct:
         notes.append(
@@ -89,39 +159,45 @@ def _units(dataset: Dataset, from_test_file: np.ndarray) -> tuple[np.ndarray, li
         # In time order a later repeat of the inputs is a new event, not a copy.
         ties.append(hashes if dataset.times is None else hashes + dataset.times.view(np.uint64))
         if distinct < task_rows and dataset.times is None:
-            notes.append(
-                f"{task_rows - distinct:,} rows repeat another row's inputs. Equal rows stay on "
-                "one side of every split."
-            )
+            notes.append(repeated)
         if copies := int(np.isin(hashes[from_test_file], hashes[~from_test_file]).sum()):
             notes.append(
                 f"{copies:,} rows of the test file have the same inputs as a row of the task "
                 "file, which may flatter the holdout score."
             )
+    unit = _joined(rows, ties)
+    if dataset.groups is not None:
+        # Equal rows can chain most groups into one. They are then taken for separate samples.
+        groups = _joined(rows, [dataset.groups])
+        if np.bincount(unit).max() > max(np.bincount(groups).max(), rows / 20):
+            return groups, [note for note in notes if note != repeated]
+    return unit, notes
+
+
+def _joined(rows: int, ties: list[np.ndarray]) -> np.ndarray:
+    """Number the sets of rows that are linked by equal values in any of `ties`."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     every = np.arange(rows)
     firsts = [every]
     for tie in ties:
         _, first, inverse = np.unique(tie, return_index=True, return_inverse=True)
         firsts.append(first[inverse])
     links = (np.ones(rows * len(firsts), bool), (np.tile(every, len(firsts)), np.hstack(firsts)))
-    return connected_components(coo_array(links, (rows, rows)), directed=False)[1], notes
+    return connected_components(coo_array(links, (rows, rows)), directed=False)[1]
 
 
 def _partition(
     dataset: Dataset, unit: np.ndarray, rows: np.ndarray, parts: int, seed: int
 ) -> np.ndarray:
-    """Assign the selected `rows` to `parts` parts, keeping units whole. Other rows get -2."""
+    """Assign the selected `rows` to `parts` parts, keeping units whole."""
     target = dataset.target[rows]
     _, first, inverse, sizes = np.unique(
         unit[rows], return_index=True, return_inverse=True, return_counts=True
     )
     if dataset.times is not None:
-        latest = np.full(len(first), -np.inf)
-        np.maximum.at(latest, inverse, dataset.times[rows])
-        _, moment = np.unique(latest, return_inverse=True)
-        per_moment = np.bincount(moment, sizes)
-        middle = np.cumsum(per_moment) - per_moment / 2
-        part = (middle[moment] * parts // len(target)).astype(np.int64)
+        part = time_periods(_latest(inverse, dataset.times[rows])[inverse], parts)[first]
     else:
         if dataset.schema.classes:
             stratum = target[first]
@@ -132,9 +208,20 @@ def _partition(
         # Units of similar size go to the parts in turn, so each part gets its share of rows.
         order = np.lexsort((tiebreak, -np.log2(sizes).astype(int), stratum))
         part = np.argsort(order) % parts
-    assigned = np.full(len(unit), -2)
+        if np.bincount(part, sizes).max() * parts > _SLACK * len(target) and sizes.max() > 1:
+            part = _evenly(sizes, order, parts)
+    assigned = np.full(len(unit), HELD_OUT)
     assigned[rows] = part[inverse]
     return assigned
+
+
+def _evenly(sizes: np.ndarray, order: np.ndarray, parts: int) -> np.ndarray:
+    """Give each unit, the largest first, to the part that has the fewest rows so far."""
+    part, loads = np.empty(len(sizes), np.int64), [(0, index) for index in range(parts)]
+    for unit in order[np.argsort(-sizes[order], kind="stable")].tolist():
+        load, part[unit] = loads[0]
+        heapq.heapreplace(loads, (load + int(sizes[unit]), loads[0][1]))
+    return part
 
 
 def _check(

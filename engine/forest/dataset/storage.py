@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +10,20 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from evogrove.engine.errors import UserError
+from evogrove.engine.forest.dataset.row_identity import (
+    Cells,
+    hash_cells,
+    read_cells,
+    were_searched,
+    write_cells,
+)
+from evogrove.engine.forest.dataset.sampling import sample_rows
 from evogrove.engine.forest.dataset.schema import Dataset, Schema
-from evogrove.engine.forest.dataset.splits import Splits, split_rows
+from evogrove.engine.forest.dataset.splits import HELD_OUT, Splits, split_rows
 from evogrove.engine.forest.settings import NUMBER_METRICS, MetricName
 
 ABOUT, SEARCH, HOLDOUT = "about.json", "search.npz", "holdout.npz"
+_ANCESTORS = "ancestors"  # holds the rows that earlier runs of the same line searched
 _SUMMARY_VALUES = 50_000
 
 
@@ -49,6 +59,17 @@ class DataSummary(BaseModel):
     target: InputSummary
     class_counts: tuple[int, ...]
     notes: tuple[str, ...]
+    time_column: str = ""
+    group_column: str = ""
+    unscored_rows: int = 0  # These are held out as well, but an earlier run searched them.
+
+    @property
+    def split(self) -> str:
+        """Say how the rows are split, in the words of the options."""
+        parts = [f"time: {self.time_column}"] * self.in_time + [
+            f"group: {self.group_column}"
+        ] * self.grouped
+        return ", ".join(part.removesuffix(": ") for part in parts) or "random"
 
     @classmethod
     def read(cls, folder: Path) -> "DataSummary":
@@ -62,12 +83,39 @@ class StoredRows:
     unit: np.ndarray
     fold: np.ndarray
     inner: np.ndarray
+    weights: np.ndarray | None = None
+
+    def map(self, change: Callable[..., np.ndarray], *others: "StoredRows") -> "StoredRows":
+        """Apply `change` to each array, together with the same array of each of `others`."""
+        every = (self, *others)
+        inputs = {name: change(*(rows.inputs[name] for rows in every)) for name in self.inputs}
+        names = ["y", "unit", "fold", "inner", *["weights"] * (self.weights is not None)]
+        return StoredRows(inputs, *(change(*(getattr(r, name) for r in every)) for name in names))
+
+
+def searched_rows(folder: Path) -> list[Cells]:
+    """Return the rows that the run with this data searched, and those that its ancestors did."""
+    about = DataSummary.read(folder)
+    rows = read_run_data(folder, about)
+    return [hash_cells(about.data_schema, rows.inputs, rows.y), *read_cells(folder / _ANCESTORS)]
 
 
 def write_run_data(
-    dataset: Dataset, metric: MetricName | None, seed: int, folder: Path
+    dataset: Dataset,
+    metric: MetricName | None,
+    seed: int,
+    folder: Path,
+    ancestors: Sequence[Cells] = (),
 ) -> DataSummary:
-    return write_split_data(dataset, metric, split_rows(dataset, seed), folder)
+    """Split the data and store it. No row that is among `ancestors` is scored in the holdout."""
+    searched = np.zeros(len(dataset.target), bool)
+    cells = hash_cells(dataset.schema, dataset.inputs, dataset.target) if ancestors else {}
+    for earlier in ancestors:
+        searched |= were_searched(cells, earlier)
+    about = write_split_data(dataset, metric, split_rows(dataset, seed, searched=searched), folder)
+    for earlier in ancestors:
+        write_cells(earlier, folder / _ANCESTORS)
+    return about
 
 
 def write_split_data(
@@ -77,6 +125,7 @@ def write_split_data(
     metric = _checked_metric(metric, schema)
     folder.mkdir(parents=True)
     arrays = [dataset.target, splits.unit, splits.fold, splits.inner, *dataset.inputs.values()]
+    arrays += [] if dataset.weights is None else [dataset.weights]
     for name, rows in ((SEARCH, ~splits.holdout), (HOLDOUT, splits.holdout)):
         np.savez(folder / name, *(array[rows] for array in arrays))
 
@@ -89,7 +138,10 @@ def write_split_data(
         data_schema=schema,
         metric=metric,
         rows=len(seen),
-        holdout_rows=int(splits.holdout.sum()),
+        holdout_rows=int((splits.fold == HELD_OUT).sum()),
+        unscored_rows=int((splits.fold < HELD_OUT).sum()),
+        time_column=dataset.time_column,
+        group_column=dataset.group_column,
         holdout_is_test_file=bool(dataset.test_rows),
         holdout_key=hashlib.sha256(kind.encode() + dataset.target.tobytes()).hexdigest(),
         in_time=dataset.times is not None,
@@ -112,16 +164,13 @@ def copy_run_data(source: Path, metric: MetricName | None, folder: Path) -> Data
     return about
 
 
-def read_run_data(folder: Path, about: DataSummary, *, with_holdout: bool = False) -> StoredRows:
-    """Read the search's rows, followed by the holdout's if `with_holdout` is set."""
+def read_run_data(folder: Path, about: DataSummary, file: str = SEARCH) -> StoredRows:
+    """Read the search's rows, or those of the file HOLDOUT."""
     names = [summary.name for summary in about.inputs]
-    with np.load(folder / SEARCH) as search:
-        arrays = [search[f"arr_{index}"] for index in range(4 + len(names))]
-    if with_holdout:
-        with np.load(folder / HOLDOUT) as holdout:
-            for index, array in enumerate(arrays):
-                arrays[index] = np.concatenate([array, holdout[f"arr_{index}"]])
-    return StoredRows(dict(zip(names, arrays[4:], strict=True)), *arrays[:4])
+    with np.load(folder / file) as stored:
+        arrays = [stored[f"arr_{index}"] for index in range(len(stored.files))]
+    inputs = dict(zip(names, arrays[4:], strict=False))
+    return StoredRows(inputs, *arrays[:4], *arrays[4 + len(names) :])
 
 
 def _checked_metric(metric: MetricName | None, schema: Schema) -> MetricName:
@@ -137,7 +186,7 @@ def _checked_metric(metric: MetricName | None, schema: Schema) -> MetricName:
 
 
 def _summary(name: str, values: np.ndarray, rows: np.ndarray) -> InputSummary:
-    sample = values[rows[:: 1 + len(rows) * values[0].size // _SUMMARY_VALUES]].ravel()
+    sample = values[rows[sample_rows(len(rows), 1 + _SUMMARY_VALUES // values[0].size)]].ravel()
     finite = sample[np.isfinite(sample)]
     low, median, high = np.quantile(finite, [0, 0.5, 1]) if len(finite) else (0, 0, 0)
     return InputSummary(

@@ -101,6 +101,7 @@ class BlockwisePass:
         self.seconds[key] += time.perf_counter() - started
         done, limit = rows.stop / self._total, runner.timeout
         if self.seconds[key] > limit * max(done, 0.1) and term.ancestry & runner.new:
+            runner.overran = True
             raise TermError(
                 f"would take about {self.seconds[key] / done:.0f} s for all rows; the limit is "
                 f"{limit:g} s"

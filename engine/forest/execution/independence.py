@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
+from evogrove.engine.forest.dataset.sampling import sample_rows
 from evogrove.engine.forest.execution.invocation import Batch, TermError
 from evogrove.engine.forest.execution.terms import Term
 
@@ -27,7 +28,7 @@ def check_rows(
     """
     arguments = [*map(batch.value_of, term.parents), *batch.input.read.values()]
     unusual = _unusual_rows([*arguments[:64], value])
-    ordinary = list(range(0, batch.count, max(1, batch.count // _ORDINARY_ROWS)))
+    ordinary = sample_rows(batch.count, _ORDINARY_ROWS).tolist()
     picked = list(dict.fromkeys(unusual + ordinary))
     # A lone row goes in twice, as in an exported model, so that .squeeze() keeps its meaning.
     groups = [picked[::-1], *([row, row] for row in picked[:_LONE_ROWS])]
@@ -54,7 +55,7 @@ def check_rows(
 
 def _as_real(value: Tensor) -> Tensor:
     columns = (value.abs() if value.is_complex() else value).reshape(len(value), -1)
-    return columns[:, :: 1 + columns.shape[1] // 512].double()
+    return columns[:, sample_rows(columns.shape[1], 512)].double()
 
 
 def _unusual_rows(tensors: Iterable[Tensor]) -> list[int]:

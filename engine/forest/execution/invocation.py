@@ -126,9 +126,12 @@ def _blamed(term: Term, error: Exception) -> TermError:
     culprits = tuple(by_source[name] for name in reversed(files) if name in by_source)
     if is_out_of_memory(error):
         return TermError("ran out of memory", culprits, memory=True)
+    return TermError(describe_error(error), culprits)
+
+
+def describe_error(error: Exception) -> str:
     message = str(error.args[0] if isinstance(error, KeyError) else error).strip()
-    reason = f"raised {type(error).__name__}: {message.partition(chr(10))[0][:300]}"
-    return TermError(reason, culprits)
+    return f"raised {type(error).__name__}: {message.partition(chr(10))[0][:300]}"
 
 
 def _shape_fault(node: str, value: Any, rows: int) -> str:

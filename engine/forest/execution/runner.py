@@ -36,6 +36,7 @@ class TermRunner:
         self.new: frozenset[str] = frozenset()
         """These alternatives are on trial, so they are timed and checked for row independence."""
         self.frugal = frugal
+        self.overran = False  # An alternative was failed for being too slow.
         self.faults: dict[str, TermError] = {}
         self._checked: set[frozenset[str]] = set()
 
@@ -82,7 +83,9 @@ class TermRunner:
         except TermError as error:
             if error.memory and not self.frugal:
                 raise MemoryError from None
-            self.faults[term.key] = TermError(str(error), error.culprits or (term.alternative.id,))
+            self.faults[term.key] = TermError(
+                str(error), error.culprits or (term.alternative.id,), error.memory
+            )
 
     def blocks(self, width: int, start: int = 0) -> list[slice]:
         """Divide the rows from `start` on into blocks whose size suits `width` values per row.

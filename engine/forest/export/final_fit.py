@@ -1,142 +1,112 @@
-"""The final fit scores the holdout, once, and trains the model that is exported."""
+"""The final fit trains the configuration in force on all the rows that it is given."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from evogrove.engine.forest.dataset.samples import Split
-from evogrove.engine.forest.dataset.storage import DataSummary
 from evogrove.engine.forest.execution.executor import Executor
-from evogrove.engine.forest.execution.terms import Plan, Planner, freeze, in_order, thaw
+from evogrove.engine.forest.execution.invocation import TermError
+from evogrove.engine.forest.execution.scope import compiled
+from evogrove.engine.forest.execution.terms import Planner, Term, freeze, in_order, thaw
 from evogrove.engine.forest.export.model_files import FittedGraph
 from evogrove.engine.forest.graph import configurations
-from evogrove.engine.forest.graph.island_state import HoldoutScore, IslandState
-from evogrove.engine.forest.learners.calibration import learn_link
+from evogrove.engine.forest.graph.island_state import IslandState
+from evogrove.engine.forest.graph.structure import Alternative
 from evogrove.engine.forest.learners.scaling import learn_block_scaling
 from evogrove.engine.forest.runtime.fit_apply import Learned
-from evogrove.engine.forest.scoring import metrics
+from evogrove.engine.forest.runtime.prediction import Lambdas, Model
 from evogrove.engine.forest.scoring.columns import Block
-from evogrove.engine.forest.scoring.validation import CrossValidation, FoldResult
-from evogrove.engine.forest.settings import MINIMISED_METRICS, NUMBER_METRICS
+from evogrove.engine.forest.scoring.validation import CrossValidation
 from evogrove.engine.forest.step.candidate_graph import refined_copies
 from evogrove.engine.forest.step.refinement import WARM_ITERATIONS
 
-_MAX_RESAMPLES = 1000
 
+class FinalFit:
+    """The configuration in force, fitted to every row of an executor.
 
-@dataclass(frozen=True)
-class _Fit:
-    validation: CrossValidation
-    plan: Plan
-    result: FoldResult
-    state: IslandState
+    A lambda that raises on rows that the search never saw is left out, with a line in `notes`, so
+    that the run is not lost. One that runs out of memory is never left out.
+    """
 
+    def __init__(
+        self, executor: Executor, metric: str, state: IslandState, notes: list[str]
+    ) -> None:
+        rows, device = np.arange(len(executor.samples.y)), executor.samples.device
+        self._executor, self._notes = executor, notes
+        self._split = executor.samples.split("all", 0, rows, rows[:2])
+        self._validation = CrossValidation(executor, [self._split], metric)
+        # The last fold's copy has seen the most rows in time order, and as many as any otherwise.
+        last = {name: freeze(thaw(copies, device)[-1:]) for name, copies in state.trained.items()}
+        self.state = replace(state, trained=last)
+        self._fit()
+        if names := {name for term in self._plan.outputs for name in term.trainable}:
+            refined = refined_copies(self._validation, self._plan, names, last, WARM_ITERATIONS, [])
+            self.state = replace(self.state, trained=last | refined)
+            self._fit()
 
-def conclude(
-    executor: Executor, about: DataSummary, state: IslandState
-) -> tuple[HoldoutScore, FittedGraph]:
-    """Score and fit. `executor` holds the search's rows, then the holdout's unless it is sealed."""
-    samples, notes = executor.samples, list[str]()
-    rows = np.arange(len(samples.y))
-    if len(rows) == about.rows:
-        fitted, _, notes = fit_all(executor, about, state)
-        return HoldoutScore(None, None, None, tuple(notes)), fitted
-    split = samples.split("search", 0, rows[: about.rows], rows[about.rows :])
-    fit = _fit(executor, about, _one_copy(state, executor), split, notes)
-    score = _holdout_score(fit, split)
-    if not about.holdout_is_test_file:
-        split = samples.split("all", 0, rows, rows[:2])
-        fit = _fit(executor, about, fit.state, split, notes)
-    return replace(score, notes=tuple(dict.fromkeys(notes))), _fitted_graph(fit, split)
-
-
-def fit_all(
-    executor: Executor, about: DataSummary, state: IslandState
-) -> tuple[FittedGraph, list[Block], list[str]]:
-    """Fit on every row of `executor`, and return the model, its readout's blocks and any notes."""
-    rows, notes = np.arange(len(executor.samples.y)), list[str]()
-    split = executor.samples.split("all", 0, rows, rows[:2])
-    fit = _fit(executor, about, _one_copy(state, executor), split, notes)
-    return _fitted_graph(fit, split), fit.validation.design(fit.plan.outputs, split), notes
-
-
-def _one_copy(state: IslandState, executor: Executor) -> IslandState:
-    # The last fold's copy has seen the most rows in time order, and as many as any otherwise.
-    last = {n: freeze(thaw(t, executor.samples.device)[-1:]) for n, t in state.trained.items()}
-    return replace(state, trained=last)
-
-
-def _fit(
-    executor: Executor, about: DataSummary, state: IslandState, split: Split, notes: list[str]
-) -> _Fit:
-    validation = CrossValidation(executor, [split], about.metric)
-
-    def plan_of(state: IslandState) -> Plan:
+    def _fit(self) -> None:
+        state, executor = self.state, self._executor
         planner = Planner(state.graph, state.trained, executor.samples.device)
-        return planner.plan(configurations.resolve(state.graph, state.population[0]))
+        self._plan = planner.plan(configurations.resolve(state.graph, state.population[0]))
+        (result,) = self._validation.results([self._plan], self._split)
+        if result:
+            self._readout = result.fitted
+        elif any(fault.memory for fault in executor.faults.values()):
+            raise MemoryError
+        else:
+            self._leave_out(executor.broken, list(executor.faults.values())[-1])
 
-    def drop_broken(state: IslandState) -> IslandState:
-        """Drop the lambdas that break on rows the search never saw, so that the run is not lost."""
-        plan = plan_of(state)
-        validation.results([plan], split)
-        broken = [term.alternative.id for term in plan.roots if executor.broken(term)]
-        if broken:
-            cause = next(iter(executor.faults.values()))
-            if {term.alternative.id for term in plan.outputs} <= set(broken):
-                raise cause
-            notes.append(f"{', '.join(broken)} failed on the new rows and is left out: it {cause}.")
-        return replace(state, graph=state.graph.without(broken))
+    def leave_out(self, source: str, cause: TermError) -> None:
+        """Fit again without what depends on the lambda `source`, which failed on new rows."""
+        ids = {a.id for a in self.state.graph.alternatives if a.code.source == source}
+        self._leave_out(lambda term: bool(term.ancestry & ids), cause)
 
-    state = drop_broken(state)
-    plan = plan_of(state)
-    if names := {name for term in plan.outputs for name in term.trainable}:
-        refined = refined_copies(validation, plan, names, state.trained, WARM_ITERATIONS, [])
-        state = drop_broken(replace(state, trained=state.trained | refined))
-        plan = plan_of(state)
-    (result,) = validation.results([plan], split)
-    assert result is not None
-    return _Fit(validation, plan, result, state)
+    def _leave_out(self, broken: Callable[[Term], bool], cause: TermError) -> None:
+        ids = [term.alternative.id for term in self._plan.roots if broken(term)]
+        if not ids or all(map(broken, self._plan.outputs)):
+            raise cause
+        self._notes.append(f"{', '.join(ids)} failed on the new rows and is left out: it {cause}.")
+        self.state = replace(self.state, graph=self.state.graph.without(ids))
+        self._fit()
+
+    def design(self) -> list[Block]:
+        return self._validation.design(self._plan.outputs, self._split)
+
+    def graph(self) -> FittedGraph:
+        executor, split, fitted = self._executor, self._split, self._readout
+        terms = in_order(self._plan.outputs)
+        states: dict[str, Learned] = {
+            "globals": {name: copies[0] for term in terms for name, copies in term.globals.items()},
+            "readout": {"coefficients": fitted.coefficients, "intercept": fitted.intercept},
+            "link": self._validation.link(fitted.left_out, split),
+        }
+        for term in terms:
+            is_output = term in self._plan.outputs
+            name = f"@{term.alternative.id}" if is_output else term.alternative.node
+            if not term.inline:
+                states |= {f"fit {name} {i}": s for i, s in enumerate(executor.tape(term, split))}
+            if is_output:
+                value = executor.values([term], split)[term.key][split.train]
+                states[name] = learn_block_scaling(value.reshape(len(value), -1).float())
+        return FittedGraph(
+            nodes=tuple(
+                t.alternative for t in terms if not t.inline and t not in self._plan.outputs
+            ),
+            inline=tuple(term.alternative for term in terms if term.inline),
+            outputs=tuple(term.alternative for term in self._plan.outputs),
+            states={
+                group: {name: value.numpy(force=True) for name, value in state.items()}
+                for group, state in states.items()
+            },
+        )
 
 
-def _holdout_score(fit: _Fit, split: Split) -> HoldoutScore:
-    """Return the holdout's score, with a 95% interval from a bootstrap over its units."""
-    samples, metric = fit.validation.samples, fit.validation.metric
-    y, unit = samples.y[split.test], samples.unit[split.test]
-    score = float(fit.result.figures[0])
-    if not np.isfinite(score):
-        return HoldoutScore(None, None, None)
-    draws = min(_MAX_RESAMPLES, max(200, 20_000_000 // fit.result.predicted.numel()))
-    scores = metrics.resampled(metric, fit.result.predicted, y, unit, draws)
-    low, high = np.quantile(scores.tolist(), [0.025, 0.975]).tolist()
-    if score >= 1 and metric not in (*NUMBER_METRICS, *MINIMISED_METRICS):
-        # A bootstrap cannot draw an error that it has not seen, so use the rule of three.
-        low = max(0.0, 1 - 3 / len(unit.unique()))
-    return HoldoutScore(score, min(low, score), max(high, score))
+def live_model(fitted: FittedGraph, schema: dict) -> Model:
+    """Build the model that an exported module would hold, without writing any file."""
 
+    def lambdas(alternatives: tuple[Alternative, ...], by: str) -> Lambdas:
+        return {getattr(a, by): compiled(a.code.source) for a in alternatives}
 
-def _fitted_graph(fit: _Fit, split: Split) -> FittedGraph:
-    executor, samples, fitted = fit.validation.executor, fit.validation.samples, fit.result.fitted
-    terms = in_order(fit.plan.outputs)
-    y, metric = samples.y[split.train], fit.validation.metric
-    states: dict[str, Learned] = {
-        "globals": {name: copies[0] for term in terms for name, copies in term.globals.items()},
-        "readout": {"coefficients": fitted.coefficients, "intercept": fitted.intercept},
-        "link": learn_link(fitted.left_out, y, samples.classes, metric),
-    }
-    for term in terms:
-        is_output = term in fit.plan.outputs
-        name = f"@{term.alternative.id}" if is_output else term.alternative.node
-        if not term.inline:
-            states |= {f"fit {name} {i}": s for i, s in enumerate(executor.tape(term, split))}
-        if is_output:
-            value = executor.values([term], split)[term.key][split.train]
-            states[name] = learn_block_scaling(value.reshape(len(value), -1).float())
-    return FittedGraph(
-        nodes=tuple(t.alternative for t in terms if not t.inline and t not in fit.plan.outputs),
-        inline=tuple(term.alternative for term in terms if term.inline),
-        outputs=tuple(term.alternative for term in fit.plan.outputs),
-        states={
-            group: {name: value.numpy(force=True) for name, value in state.items()}
-            for group, state in states.items()
-        },
-    )
+    nodes, inline = lambdas(fitted.nodes, "node"), lambdas(fitted.inline, "node")
+    return Model(nodes, inline, lambdas(fitted.outputs, "id"), schema, fitted.states)

@@ -40,10 +40,34 @@ def describe_holdout(found: Findings, holdout: HoldoutScore) -> tuple[list[float
     interval = sorted(end for end in map(shown, (holdout.low, holdout.high)) if end is not None)
     if not interval:
         return [], f"The holdout's rows all have one target, so they give no {about.metric}."
-    return interval, (
+    headline = (
         f"Holdout {about.metric} {shown(holdout.score):.4g} (95% interval {interval[0]:.4g} to "
-        f"{interval[1]:.4g}), on {about.holdout_rows:,} rows that the search never saw."
+        f"{interval[1]:.4g}), on {_scored_rows(about)} that the search never saw"
     )
+    if holdout.random_split is not None:
+        options = ["`time: none`"] * about.in_time + ["`group: none`"] * about.grouped
+        headline += (
+            f"; a random split ({' and '.join(options)}) gives {shown(holdout.random_split):.4g}"
+        )
+    if not holdout.confirmed:
+        headline = (
+            "The model is not clearly better than a constant prediction, which scores "
+            f"{shown(holdout.baseline):.4g}. {headline}"
+        )
+    return interval, headline + "."
+
+
+def _scored_rows(about: DataSummary) -> str:
+    rows = f"{about.holdout_rows:,} rows"
+    if about.holdout_is_test_file:
+        return rows
+    if about.in_time:
+        rows = f"the latest {rows}" + f" by {about.time_column[:80]!r}" * bool(about.time_column)
+    if about.grouped:
+        rows += (
+            f" with values of {about.group_column[:80]!r}" if about.group_column else " of groups"
+        )
+    return rows
 
 
 def reuse_notes(opened_before: int) -> list[str]:
@@ -58,7 +82,9 @@ def reuse_notes(opened_before: int) -> list[str]:
 def write_final(found: Findings, headline: str, folder: Path) -> list[str]:
     """Write the files of a finished run, and return their paths."""
     about = found.about
-    rows = about.rows + (0 if about.holdout_is_test_file else about.holdout_rows)
+    rows = about.rows + (
+        0 if about.holdout_is_test_file else about.holdout_rows + about.unscored_rows
+    )
     return _write(found, headline, f"all {rows:,} rows of the task", folder)
 
 

@@ -68,6 +68,8 @@ class Diagnostics:
     correlated: tuple[str, ...] = ()
     """These are the ids of the most important outputs, in the order of `correlations`."""
     correlations: tuple[tuple[float, ...], ...] = ()
+    untested: tuple[str, ...] = ()
+    """These outputs, such as a rare holiday, did not vary in some fold. They are never idle."""
     truth: tuple[float, ...] = ()
     """This is the target, or the class index, for a sample of the search's rows."""
     predicted: tuple[float, ...] = ()
@@ -114,6 +116,7 @@ class Verdict:
     bar: float | None = None
     configurations: int = 0
     notes: tuple[str, ...] = ()
+    interrupted: bool = False  # Time ran out or a worker was lost, so another try may differ.
 
     @property
     def kept(self) -> bool:
@@ -136,10 +139,13 @@ class Verdict:
 class HoldoutScore:
     """This is a score (higher is better) with its 95% interval, or None for a constant target."""
 
-    score: float | None
-    low: float | None
-    high: float | None
+    score: float | None = None
+    low: float | None = None
+    high: float | None = None
     notes: tuple[str, ...] = ()
+    baseline: float | None = None  # This is the score of the best constant of the training rows.
+    confirmed: bool = False  # The model beats that constant beyond noise.
+    random_split: float | None = None  # The graph scores this if a stricter split is ignored.
 
 
 def to_plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from evogrove.engine.forest.dataset.samples import sample_of
 from evogrove.engine.forest.learners.scaling import MARGIN
 from evogrove.engine.forest.runtime.fit_apply import Learned, to_logits
 
@@ -13,24 +14,31 @@ _PRIOR_POWER = {"balanced_accuracy": 1.0, "f1": 0.5}
 """These metrics favour rare classes, so a decision divides by this power of the class prior."""
 
 
-def learn_link(left_out: Tensor, y: Tensor, classes: int, metric: str) -> Learned:
+def learn_link(
+    left_out: Tensor, y: Tensor, classes: int, metric: str, weights: Tensor | None = None
+) -> Learned:
     """Fit the state of `linked_prediction` to leave-one-out scores of shape (..., rows, T)."""
     if not classes:
-        margin = MARGIN * (y.max() - y.min())
+        low, high = y.min(), y.max()
+        margin = MARGIN * (high - low)
+        # A target that never changed its sign is not predicted to.
         return {
             "mean": y.mean(),
             "spread": y.std(),
-            "low": y.min() - margin,
-            "high": y.max() + margin,
+            "low": torch.where(low >= 0, (low - margin).maximum(low / 2), low - margin),
+            "high": torch.where(high <= 0, (high + margin).minimum(high / 2), high + margin),
         }
     one_hot = (y[:, None] == torch.arange(classes, device=y.device)).double()
-    log_prior = ((one_hot.sum(0) + 0.5) / (len(y) + 0.5 * classes)).log()
-    stride = 1 + len(y) // _MAX_ROWS
-    slope, bias = _platt(left_out[..., ::stride, :], one_hot[::stride], log_prior)
+    weights = torch.ones_like(one_hot[:, 0]) if weights is None else weights
+    log_prior = ((weights @ one_hot + 0.5) / (len(y) + 0.5 * classes)).log()
+    rows = sample_of(y, _MAX_ROWS)
+    slope, bias = _platt(left_out[..., rows, :], one_hot[rows], weights[rows, None], log_prior)
     return {"slope": slope, "bias": bias, "lean": -_PRIOR_POWER.get(metric, 0.0) * log_prior}
 
 
-def _platt(left_out: Tensor, one_hot: Tensor, log_prior: Tensor) -> tuple[Tensor, Tensor]:
+def _platt(
+    left_out: Tensor, one_hot: Tensor, weights: Tensor, log_prior: Tensor
+) -> tuple[Tensor, Tensor]:
     """Fit Platt calibration, with one slope and a bias for each class, by Newton's method."""
     rows, classes = one_hot.shape
     # As in Platt's method, softened labels keep the slope finite where classes separate.
@@ -48,17 +56,17 @@ def _platt(left_out: Tensor, one_hot: Tensor, log_prior: Tensor) -> tuple[Tensor
 
     for _ in range(_NEWTON_STEPS):
         p = log_probabilities(point).exp()
-        error = p - soft_labels
+        error, mass = (p - soft_labels) * weights, p * weights
         gradient = torch.cat([(error * x).sum((-2, -1))[..., None], error.sum(-2)], -1)
         deviation = x - (p * x).sum(-1, keepdim=True)
-        mixed = (p * deviation).sum(-2)
-        top = torch.cat([(p * deviation.square()).sum((-2, -1))[..., None], mixed], -1)
-        rest = torch.cat([mixed[..., None], torch.diag_embed(p.sum(-2)) - p.mT @ p], -1)
+        mixed = (mass * deviation).sum(-2)
+        top = torch.cat([(mass * deviation.square()).sum((-2, -1))[..., None], mixed], -1)
+        rest = torch.cat([mixed[..., None], torch.diag_embed(mass.sum(-2)) - p.mT @ mass], -1)
         hessian = torch.cat([top[..., None, :], rest], -2) + damping
         step = torch.linalg.solve_ex(hessian, gradient[..., None]).result[..., 0]
         # A full step can overshoot with rare classes, so take the best of three lengths.
         tried = point - lengths * step
-        likelihood = (soft_labels * log_probabilities(tried)).sum((-2, -1))
+        likelihood = (weights * soft_labels * log_probabilities(tried)).sum((-2, -1))
         point = tried.take_along_dim(likelihood.argmax(0)[None, ..., None], 0)[0]
 
     # With no signal, leave-one-out scores oppose the truth. A negative slope would flip the ranks.

@@ -44,10 +44,10 @@ def target_encode(training: TrainingRows, key: Tensor, smoothing: float) -> Lear
     if not smoothing >= 0:
         raise ValueError(f"smoothing must not be negative, but is {smoothing}")
     keys, group = key.unique(return_inverse=True)
-    prior = training.targets.mean(0)
+    prior = training.weights @ training.targets / len(key)
     counted = torch.cat([training.targets - prior, torch.ones_like(training.targets[:, :1])], 1)
     cell = group * INNER_FOLDS + training.inner
-    cells = _group_sums(counted, cell, len(keys) * INNER_FOLDS)
+    cells = _group_sums(counted * training.weights[:, None], cell, len(keys) * INNER_FOLDS)
     totals = cells.view(len(keys), INNER_FOLDS, -1).sum(1)
 
     def shrunk(sums: Tensor) -> Tensor:

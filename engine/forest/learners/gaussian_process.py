@@ -35,7 +35,7 @@ def gaussian_process(
     """
     if smoothness not in (0.5, 1.5, 2.5, math.inf):
         raise ValueError(f"smoothness must be 0.5, 1.5, 2.5 or math.inf, not {smoothness!r}")
-    targets, classes, inner = training
+    targets, classes, inner, _ = training
     order = torch.as_tensor(np.random.default_rng(seed).permutation(len(x)), device=x.device)
     used = order[: max(count, _MAX_ELEMENTS // count)]
     state = learn_scaling(x[used])

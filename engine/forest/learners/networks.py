@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evogrove.engine.forest.dataset.samples import TrainingRows
+from evogrove.engine.forest.dataset.samples import TrainingRows, sample_of
 from evogrove.engine.forest.dataset.splits import INNER_FOLDS
 from evogrove.engine.forest.learners.scaling import learn_scaling
 from evogrove.engine.forest.runtime.fit_apply import (
@@ -30,10 +30,11 @@ def train_networks(training: TrainingRows, x: Tensor, width: int, steps: int, se
 
     The rows of that fold serve for early stopping, and get their `out_of_fold` values from it.
     """
-    targets, classes, inner = training
+    targets, classes, inner, counts = training
     rng = np.random.default_rng(seed)
-    scaling = learn_scaling(x[:: 1 + len(x) // 100_000])
+    scaling = learn_scaling(x[sample_of(x, 100_000)])
     z, y = scaled(x, scaling).float(), targets.float()
+    counts = counts.float()[:, None]
     weights = _starting_weights(z.shape[1], width, y.shape[1], rng, x.device)
     folds = inner.numpy(force=True)
     fold_rows = [np.flatnonzero(folds == fold) for fold in range(INNER_FOLDS)]
@@ -59,11 +60,12 @@ def train_networks(training: TrainingRows, x: Tensor, width: int, steps: int, se
             total = network_outputs(z[taken], weights)
             optimiser.zero_grad()
             # This difference is the gradient of the squared error, or of the log loss.
-            total.backward((expected_target(total.detach(), classes, -1) - y[taken]) / batch)
+            error = expected_target(total.detach(), classes, -1) - y[taken]
+            total.backward(error * counts[taken] / batch)
         optimiser.step()
         if step * _CHECKS % steps < _CHECKS:
             predicted = expected_target(network_outputs(z[held], weights), classes, -1)
-            if (loss := float((predicted - y[held]).square().sum())) < best_loss:
+            if (loss := float(((predicted - y[held]).square() * counts[held]).sum())) < best_loss:
                 best, best_loss = {name: w.detach().clone() for name, w in weights.items()}, loss
 
     values = torch.empty_like(y)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from evogrove.engine.forest.dataset.samples import TrainingRows, random_rows
+from evogrove.engine.forest.dataset.samples import TrainingRows, sample_of
 from evogrove.engine.forest.learners import trees
 from evogrove.engine.forest.learners.registry import check_range
 from evogrove.engine.forest.learners.scaling import learn_scaling
@@ -41,7 +41,7 @@ def spline(training: TrainingRows, x: Tensor, knots: int) -> Learned:
 
 
 def landmarks(training: TrainingRows, x: Tensor, count: int, seed: int) -> Learned:
-    rows = random_rows(x, count, seed)
+    rows = x[sample_of(x, count, seed)]
     return {"rows": torch.where(rows.isfinite(), rows, learn_scaling(x)["median"].float())}
 
 
@@ -50,7 +50,7 @@ def rbf(training: TrainingRows, x: Tensor, count: int, width: float, seed: int) 
     if not width > 0:
         raise ValueError(f"width must be positive, but is {width}")
     state = learn_scaling(x)
-    centres = scaled(random_rows(x, count, seed), state)
+    centres = scaled(x[sample_of(x, count, seed)], state)
     gamma = 1 / (2 * (state["scale"] > 0).sum().clamp(min=1).double() * width**2)
     values, vectors = torch.linalg.eigh(torch.exp(-gamma * torch.cdist(centres, centres) ** 2))
     whitening = vectors * (values.clamp(min=0) + 1e-8 * values[-1]).rsqrt() @ vectors.T

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evogrove.engine.forest.dataset.samples import TrainingRows, random_rows
+from evogrove.engine.forest.dataset.samples import TrainingRows, sample_of
 from evogrove.engine.forest.dataset.splits import INNER_FOLDS
 from evogrove.engine.forest.runtime.fit_apply import Learned, boosted_prediction, expected_target
 from evogrove.engine.forest.runtime.signals import ascending
@@ -24,7 +24,7 @@ _MIN_LEAF_ROWS = 4.5
 
 def column_quantiles(x: Tensor, levels: Tensor) -> Tensor:
     """Return the quantiles (k, levels) of the finite values of `x` (rows, k), by nearest rank."""
-    x = x[:: 1 + len(x) // 100_000].T
+    x = (x if len(x) <= 100_000 else x[sample_of(x, 100_000)]).T
     finite = x.isfinite()
     ordered = ascending(x.masked_fill(~finite, torch.inf))
     at = (finite.sum(1, keepdim=True) - 1).clamp(min=0) * levels.double()
@@ -33,7 +33,7 @@ def column_quantiles(x: Tensor, levels: Tensor) -> Tensor:
 
 def random_trees(training: TrainingRows, x: Tensor, trees: int, depth: int, seed: int) -> Learned:
     """Grow trees that ignore the target. Each cut is a random point among its node's rows."""
-    x, rng = random_rows(x, 4096, seed), np.random.default_rng(seed)
+    x, rng = x[sample_of(x, 4096, seed)], np.random.default_rng(seed)
     node = torch.zeros(trees, len(x), dtype=torch.int64, device=x.device)
     columns, cuts = [], []
     for level in range(depth):
@@ -59,10 +59,10 @@ def boost(training: TrainingRows, x: Tensor, depth: int, rate: float, seed: int)
     """
     if not 0.01 <= rate <= 1:
         raise ValueError(f"rate must be from 0.01 to 1, not {rate!r}")
-    targets, classes, inner = training
+    targets, classes, inner, _ = training
     rng = np.random.default_rng(seed)
-    stride = 1 + len(x) // _MAX_ROWS
-    sample, y, folds = x[::stride], targets[::stride].T, inner[::stride]
+    picked = sample_of(x, _MAX_ROWS)
+    sample, y, folds = x[picked], targets[picked].T, inner[picked]
     edges = _bin_edges(sample)
     bins = torch.searchsorted(edges, sample.T.nan_to_num(-torch.inf).contiguous())
     unseen = (folds == torch.arange(INNER_FOLDS, device=x.device)[:, None])[:, None].double()
@@ -99,7 +99,7 @@ def boost(training: TrainingRows, x: Tensor, depth: int, rate: float, seed: int)
         "start": start,
         "classes": torch.tensor(classes, device="cpu"),
     }
-    each = kept.permute(2, 0, 1) if stride == 1 else boosted_prediction(x, state)
+    each = kept.permute(2, 0, 1) if len(picked) == len(x) else boosted_prediction(x, state)
     return state | {"out_of_fold": each.take_along_dim(inner[:, None, None], 1)[:, 0].float()}
 
 

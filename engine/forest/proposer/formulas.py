@@ -144,7 +144,7 @@ def thresholds(context: MoveContext) -> Idea | None:
 
 def simplification(context: MoveContext) -> Idea | None:
     """Remove the weakest outputs, since many add only noise once the graph has a learner."""
-    outputs = context.by_importance
+    outputs = [a for a in context.by_importance if a.id not in context.state.diagnostics.untested]
     if len(outputs) < 8 or not any(map(context.uses, LEARNERS)):
         return None
     weakest = outputs[round(len(outputs) * context.one_of([0.25, 0.5, 0.5, 0.75])) :]

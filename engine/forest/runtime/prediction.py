@@ -54,13 +54,19 @@ class Model:
 
     def answer(self, rows: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return predictions and probabilities in one pass. For numbers the latter are empty."""
-        readout, link = self.states["readout"], self.states["link"]
-        scores = self._in_blocks(rows, lambda z: z @ readout["coefficients"] + readout["intercept"])
-        predicted = linked_prediction(scores, link)
+        predicted, link = self.linked(encode(self.schema, rows)), self.states["link"]
         if not len(self.classes):
             return predicted[:, 0].numpy(), np.empty((len(predicted), 0))
         labels = self.classes[(predicted + link["lean"]).argmax(1).numpy()]
         return labels, predicted.softmax(1).numpy()
+
+    def linked(self, inputs: dict[str, np.ndarray]) -> Tensor:
+        """Return calibrated logits (rows, classes) or numbers (rows, 1) for encoded rows."""
+        readout = self.states["readout"]
+        scores = self._in_blocks(
+            inputs, lambda z: z @ readout["coefficients"] + readout["intercept"]
+        )
+        return linked_prediction(scores, self.states["link"])
 
     def predict_proba(self, rows: Any) -> np.ndarray:
         """Return calibrated probabilities (rows, classes), in the order of `classes`."""
@@ -70,10 +76,12 @@ class Model:
 
     def transform(self, rows: Any) -> np.ndarray:
         """Return the standardised features (rows, columns) that the readout takes."""
-        return self._in_blocks(rows, lambda features: features).numpy()
+        return self._in_blocks(encode(self.schema, rows), lambda features: features).numpy()
 
-    def _in_blocks(self, rows: Any, reduce: Callable[[Tensor], Tensor]) -> Tensor:
-        inputs = {name: torch.from_numpy(x) for name, x in encode(self.schema, rows).items()}
+    def _in_blocks(
+        self, arrays: dict[str, np.ndarray], reduce: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        inputs = {name: torch.from_numpy(x) for name, x in arrays.items()}
         count = len(next(iter(inputs.values())))
         width = len(self.states["readout"]["coefficients"])
         widest = max(width // 8, *(values[:1].numel() for values in inputs.values()), 16)

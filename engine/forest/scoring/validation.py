@@ -13,7 +13,7 @@ from evogrove.engine.forest.dataset.samples import Split
 from evogrove.engine.forest.execution.executor import Executor
 from evogrove.engine.forest.execution.terms import Plan, Term
 from evogrove.engine.forest.learners.calibration import learn_link
-from evogrove.engine.forest.runtime.fit_apply import linked_prediction, to_logits
+from evogrove.engine.forest.runtime.fit_apply import Learned, linked_prediction, to_logits
 from evogrove.engine.forest.scoring import metrics
 from evogrove.engine.forest.scoring.columns import Block, make_blocks
 from evogrove.engine.forest.scoring.readout import Design, FittedReadout, Readout
@@ -127,6 +127,9 @@ class CrossValidation:
             weights = self.executor.weights(weight, split) if weight else None
             if weight and weights is None:
                 continue
+            if self.samples.weights is not None:
+                weights = self.samples.weights_of(split.train) * (1 if weights is None else weights)
+                weights = weights / weights.mean()
             key = (split.name, weight.key) if weight else (split.name,)
             readout = Readout(targets, weights, self.cache, key, self.executor.beat)
             designs = [[blocks[term.key] for term in plan.outputs] for plan in group]
@@ -171,6 +174,11 @@ class CrossValidation:
             (fitted,) = readout.fit([design])
         return fitted
 
+    def link(self, left_out: Tensor, split: Split) -> Learned:
+        """Learn how scores become predictions, from the training rows' leave-one-out scores."""
+        y, weights = self.samples.y[split.train], self.samples.weights_of(split.train)
+        return learn_link(left_out, y, self.samples.classes, self.metric, weights)
+
     def _scored(self, fits: Sequence[FittedReadout], split: Split) -> list[FoldResult]:
         samples = self.samples
         scores = torch.stack([fitted.scores for fitted in fits])
@@ -179,10 +187,11 @@ class CrossValidation:
             predicted = to_logits(scores, scores.new_ones(()), scores.new_zeros(()))
         else:
             left_out = torch.stack([fitted.left_out for fitted in fits])
-            link = learn_link(left_out, samples.y[split.train], samples.classes, self.metric)
+            link = self.link(left_out, split)
             predicted = linked_prediction(scores, link) + link.get("lean", 0)
-        loss = (scores - samples.targets(split, split.test)).square().sum((1, 2))
-        score = metrics.score(self.metric, predicted, samples.y[split.test])
+        weights = samples.weights_of(split.test)
+        loss = (scores - samples.targets(split, split.test)).square().sum(2) @ weights
+        score = metrics.score(self.metric, predicted, samples.y[split.test], weights)
         figures = torch.stack([score, loss], 1)
         # These are copied so that the cache does not hold a whole batch for one result's sake.
         return [

@@ -19,11 +19,11 @@ from evogrove.engine.forest.execution.terms import Term
 from evogrove.engine.forest.graph.structure import FITTING
 from evogrove.engine.forest.scoring import metrics
 from evogrove.engine.forest.scoring.validation import CrossValidation, Trial, joined_scores
+from evogrove.engine.forest.settings import SAME_SCORE
 from evogrove.engine.forest.step.screening import output_cost, screen
 
 BASE_BAR = 1.0
 
-_SAME_SCORE = 1e-9
 _MIN_VARIANCE = 1e-6
 _RESAMPLES = 64
 
@@ -72,6 +72,7 @@ class Judge:
         validation = self.validation
         self._output_cost = output_cost(validation.targets.numel())
         self._unit = validation.samples.unit[validation.rows].unique(return_inverse=True)[1]
+        self._root_weights = validation.samples.weights_of(validation.rows).sqrt()[:, None]
 
     def ranked(self, trials: Sequence[Trial]) -> list[tuple[Trial, float]]:
         """Sort trials best first, with each one's merit over `trials[0]`, which changes least."""
@@ -178,7 +179,7 @@ class Judge:
             gain = min(gain, float(self._log_ratio(nested, joined_scores(self.incumbent.results))))
         needed = bar(self.misses, choices)
         added = len(self._added(trial))
-        no_worse = trial.score >= self.incumbent.score - _SAME_SCORE
+        no_worse = trial.score >= self.incumbent.score - SAME_SCORE
         if self.lenient:
             return Option(trial, gain, needed, no_worse and bool(added or self.removals))
         saved = self.removals - added
@@ -188,7 +189,8 @@ class Judge:
         return Option(trial, gain, needed, no_worse and gain > needed)
 
     def _log_ratio(self, new: Tensor, old: Tensor) -> Tensor:
-        return evidence(new, old, self.validation.targets, self._unit)
+        scale = self._root_weights
+        return evidence(new * scale, old * scale, self.validation.targets * scale, self._unit)
 
     def _evidence(self, trials: Sequence[Trial], old: Trial) -> list[float]:
         before = joined_scores(old.results)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from evogrove.engine.forest.dataset.samples import sample_of
 from evogrove.engine.forest.graph.island_state import Diagnostics, FeatureRow
 from evogrove.engine.forest.scoring.ranking import tied_order
 from evogrove.engine.forest.scoring.validation import CrossValidation, Trial
@@ -25,23 +26,33 @@ _MAX_ELEMENTS = 2**24
 
 def diagnose(validation: CrossValidation, trial: Trial) -> Diagnostics:
     samples, outputs = validation.samples, trial.plan.outputs
-    rows, columns = validation.targets.shape
-    stride = 1 + max(rows // _MAX_ROWS, rows * columns * len(outputs) // _MAX_ELEMENTS)
+    columns = validation.targets.shape[1]
+    limit = max(2, min(_MAX_ROWS, _MAX_ELEMENTS // (columns * len(outputs))) // len(trial.results))
     designs = [validation.design(outputs, split) for split in validation.splits]
     widths = [max(block.width for block in blocks) for blocks in zip(*designs, strict=True)]
     values, contributions, weights, targets, scores = [], [], [], [], []
     for split, design, result in zip(validation.splits, designs, trial.results, strict=True):
         coefs = result.fitted.coefficients.split([block.width for block in design])
-        tests = [block.test[:, ::stride].double() for block in design]
+        picked = sample_of(split.test, limit) if len(split.test) > limit else slice(None)
+        tests = [block.test[:, picked].double() for block in design]
         values.append(torch.stack([test[0] for test in tests]))
+        if samples.in_time:
+            # Each fold standardises by its own training rows. Under drift those units differ so
+            # much that all would seem correlated, so the outputs' own values stand in.
+            singles = [index for index, width in enumerate(widths) if width == 1]
+            own = validation.executor.values((outputs[index] for index in singles), split)
+            for index in singles:
+                x = own[outputs[index].key].flatten()[split.test[picked]].double()
+                values[-1][index] = torch.where(x.isfinite(), x, x.nanmedian().nan_to_num(0, 0, 0))
         contributions.append(
             torch.stack([w.T @ test for w, test in zip(coefs, tests, strict=True)])
         )
         per_output = [w[0] if k == 1 else w.norm(dim=0) for w, k in zip(coefs, widths, strict=True)]
         weights.append(torch.stack(per_output))
-        targets.append(samples.targets(split, split.test[::stride]))
-        scores.append(result.fitted.scores[::stride])
-
+        known = samples.y[split.train]
+        mean, spread = (0, 1) if samples.classes else (known.mean(), known.std())
+        targets.append(samples.targets(split, split.test[picked]) * spread + mean)
+        scores.append(result.fitted.scores[picked] * spread + mean)
     table, correlation = feature_table(
         torch.cat(values, 1),
         torch.cat(contributions, 2),
@@ -50,7 +61,10 @@ def diagnose(validation: CrossValidation, trial: Trial) -> Diagnostics:
         torch.cat(targets).T,
         torch.cat(scores).T,
         bool(samples.classes),
+        [len(part) for part in targets] if samples.in_time else None,
     )
+    flat = [(part.amax(2) == part.amin(2)).all(1) for part in contributions]
+    table["untested"] = torch.stack(flat).any(0).double()
     if not samples.classes:
         table["shap"] *= samples.y.std()
     table["nonfinite"] = torch.stack([block.nonfinite for block in designs[0]]).double()
@@ -63,9 +77,10 @@ def diagnose(validation: CrossValidation, trial: Trial) -> Diagnostics:
         correlation[top][:, top],
         _plot_sample(validation, trial),
     )
-    features = []
+    features, untested = [], []
     for index, term in enumerate(outputs):
         row = dict(zip(table, figures[index], strict=True))
+        untested += [term.alternative.id] * int(row.pop("untested"))
         closest = outputs[int(row.pop("closest"))].alternative.id
         counts = {name: int(row.pop(name)) for name in ("sign", "high_corrs", "nonfinite")}
         features.append(
@@ -85,6 +100,7 @@ def diagnose(validation: CrossValidation, trial: Trial) -> Diagnostics:
         features=tuple(features),
         correlated=tuple(outputs[int(index)].alternative.id for index in leaders),
         correlations=tuple(map(tuple, correlations)),
+        untested=tuple(untested),
         truth=tuple(truth),
         predicted=tuple(predicted),
     )
@@ -99,13 +115,13 @@ def _to_host(*tensors: Tensor) -> list[Any]:
 
 def _plot_sample(validation: CrossValidation, trial: Trial) -> Tensor:
     """Return the truth and the out-of-fold prediction of some rows as (2, rows), for plots."""
-    stride = 1 + len(validation.rows) // _SAMPLE_ROWS
-    logits = torch.cat([result.predicted for result in trial.results])[::stride]
+    picked = sample_of(validation.rows, _SAMPLE_ROWS)
+    logits = torch.cat([result.predicted for result in trial.results])[picked]
     if validation.samples.classes > 2:
         predicted = logits.argmax(1).double()
     else:
         predicted = logits[:, -1] - (logits[:, 0] if validation.samples.classes else 0)
-    return torch.stack([validation.samples.y[validation.rows[::stride]], predicted])
+    return torch.stack([validation.samples.y[validation.rows[picked]], predicted])
 
 
 def feature_table(
@@ -116,16 +132,23 @@ def feature_table(
     targets: Tensor,
     scores: Tensor,
     classes: bool,
+    periods: list[int] | None = None,
 ) -> tuple[dict[str, Tensor], Tensor]:
     """Return each named statistic for every output, and the correlations of the outputs' signals.
 
     `values` is (outputs, rows), `contributions` is (outputs, T, rows), and `weights` is (folds,
     outputs, T). `single` marks the outputs of one column. `targets` and `scores` are (T, rows).
+    In time order, `periods` gives the number of rows in each fold.
     """
     energy = contributions.square().mean(2)
     focus = energy.argmax(1)
     each = torch.arange(len(values), device=values.device)
-    signal = torch.where(single[:, None], values, contributions[each, focus])
+    signal = contributions[each, focus]
+    if periods:
+        signal = torch.cat(
+            [part - part.mean(1, keepdim=True) for part in signal.split(periods, 1)], 1
+        )
+    signal = torch.where(single[:, None], values, signal)
     weight = weights[:, each, focus]
     target, residual = targets[focus], (targets - scores)[focus]
 

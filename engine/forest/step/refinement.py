@@ -10,7 +10,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from evogrove.engine.forest.dataset.samples import Split
+from evogrove.engine.forest.dataset.samples import Split, sample_of
 from evogrove.engine.forest.execution.invocation import Batch, TermError, invoke, is_out_of_memory
 from evogrove.engine.forest.execution.scope import compiled
 from evogrove.engine.forest.execution.terms import Plan, in_order
@@ -144,7 +144,7 @@ class _TrainablePath:
 
         picked = self._usable_rows(whole)
         self._select_rows(split.train[picked], whole)
-        self.held_back = executor.samples.inner[split.train[picked]] == 0
+        self.held_back = split.inner[picked] == 0
         if not _MIN_ROWS <= int(self.held_back.sum()) <= len(picked) - _MIN_ROWS:
             raise NotRefinedError("too few rows are free of missing values")
         frozen = tuple(term for term in plan.outputs if term not in self._outputs)
@@ -190,7 +190,7 @@ class _TrainablePath:
         read = [self._executor.samples.inputs[name] for name in self._batch.input.read]
         widest = max(v[0].numel() for v in (*self._current.values(), *read))
         limit = min(_MAX_ROWS, max(1024, _MAX_ELEMENTS // widest))
-        picked = torch.arange(0, len(train), 1 + len(train) // limit, device=train.device)
+        picked = sample_of(train, limit)
         self._select_rows(train[picked], whole)
         with torch.no_grad():
             self._evaluate()

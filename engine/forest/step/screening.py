@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from evogrove.engine.forest.dataset.samples import Split
+from evogrove.engine.forest.dataset.samples import Split, sample_of
 from evogrove.engine.forest.execution.terms import Plan, Term
 from evogrove.engine.forest.scoring import ridge
 from evogrove.engine.forest.scoring.ridge import Spectrum
@@ -32,8 +32,7 @@ def screen(
     Each round takes the one that raises the marginal likelihood most, so a wide output pays for its
     width. It must gain more than the luck of being the best of those left would explain.
     """
-    rows = len(split.train)
-    picked = torch.arange(0, rows, 1 + rows // _MAX_ROWS, device=split.train.device)
+    picked = sample_of(split.train, _MAX_ROWS)
     base = replace(plan, outputs=tuple(t for t in plan.outputs if t not in candidates))
     remainder = validation.remainder(base, split, picked)
     blocks = validation.design(candidates, split)

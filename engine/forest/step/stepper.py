@@ -222,6 +222,7 @@ def _idle_outputs(state: IslandState, diagnostics: Diagnostics, earlier: int) ->
         row.id
         for row in rows
         if row.importance * len(rows) < IDLE_SHARE
+        and row.id not in diagnostics.untested
         and state.records.get(row.id, TrackRecord(0)).idle >= earlier
     ]
     return idle if len(idle) < len(rows) else []

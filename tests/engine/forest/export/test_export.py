@@ -15,15 +15,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
+from evogrove.engine.forest.dataset.samples import Samples
 from evogrove.engine.forest.dataset.storage import write_run_data
-from evogrove.engine.forest.export import final_fit
+from evogrove.engine.forest.execution.cache import Cache
+from evogrove.engine.forest.execution.executor import Executor
+from evogrove.engine.forest.export import FittedGraph
+from evogrove.engine.forest.export.final_fit import FinalFit
 from evogrove.engine.forest.export.model_files import write_model
 from evogrove.engine.forest.graph import vocabulary
 from evogrove.engine.forest.graph.island_state import IslandState, Verdict, from_plain, to_plain
 from evogrove.engine.forest.learners.registry import HELPERS
 from evogrove.engine.forest.proposer.seeds import seed_mutation
 from evogrove.engine.forest.runtime.fit_apply import Fit
+from evogrove.engine.forest.scoring.validation import CrossValidation
 from evogrove.engine.forest.service import ForestService
 from evogrove.engine.forest.warm_start import graph_as_seed
 from evogrove.tasks.data.loading import dataset_from_memory, load_dataset
@@ -106,14 +112,20 @@ def export(dataset, rows, folder, graph="", more=()):
     state = replace(state, population=(every_node,))
 
     service.load(str(folder / "data"), {}, 0, "cpu", with_holdout=True)
-    executor = service.executor
-    _, fitted = final_fit.conclude(executor, about, state)
-    write_model(fitted, dataset.schema, "A test.", folder)
+    _, fitted = service.conclude(to_plain(state))
+    write_model(from_plain(FittedGraph, fitted), dataset.schema, "A test.", folder)
+
+    # The search's own machinery must agree, given the same training rows and globals.
+    fit = FinalFit(service.executor, about.metric, state, [])
+    both = service._rows.map(lambda *parts: np.concatenate(parts), service._holdout)
+    executor = Executor(
+        Samples.on_device(both, about, torch.device("cpu")), Cache(2**28), 60, lambda ids: None
+    )
     places = np.arange(len(dataset.target))
     split = executor.samples.split("search", 0, places[:-NEW], places[-NEW:])
-    fit = final_fit._fit(executor, about, final_fit._one_copy(state, executor), split, [])
-    assert (fit.plan.weight and fit.plan.reweight) or not graph
-    engine = fit.result.predicted.softmax(1) if classes else fit.result.predicted[:, 0]
+    assert (fit._plan.weight and fit._plan.reweight) or not graph
+    (result,) = CrossValidation(executor, [split], about.metric).results([fit._plan], split)
+    engine = result.predicted.softmax(1) if classes else result.predicted[:, 0]
     return Exported(folder, runpy.run_path(str(folder / "model.py")), rows[-NEW:], engine.numpy())
 
 

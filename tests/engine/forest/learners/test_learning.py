@@ -11,7 +11,11 @@ from evogrove.engine.forest.runtime.fit_apply import Fit, matern, scaled
 
 def learn(call, x, y, classes=False):
     """The helper's values for its training rows, its state, and a function of new rows."""
-    fit = LearningFit(TrainingRows(y[:, None].double(), classes, torch.arange(len(x)) % 4))
+    fit = LearningFit(
+        TrainingRows(
+            y[:, None].double(), classes, torch.arange(len(x)) % 4, torch.ones(len(x)).double()
+        )
+    )
     own = call(fit, x)
     return own, fit.tape[0], lambda rows: call(Fit(fit.tape), rows)
 

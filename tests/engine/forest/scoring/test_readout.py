@@ -15,7 +15,7 @@ from evogrove.engine.forest.scoring.ridge import ALPHAS
 
 
 def blocks_of(rng, rows, widths):
-    split = Split("fold", 0, torch.arange(rows), torch.arange(rows, rows + 7))
+    split = Split("fold", 0, torch.arange(rows), torch.arange(rows, rows + 7), None)
     values = [torch.tensor(rng.standard_normal((rows + 7, width))) for width in widths]
     return [next(make_blocks({str(index): value}, split))[0] for index, value in enumerate(values)]
 
@@ -101,7 +101,7 @@ def test_near_constant_and_repeated_columns_do_no_harm(forest, rng):
 
 @pytest.mark.parametrize("lone", [False, True])
 def test_many_rows_get_scikit_learns_alpha_also_beside_a_lone_mark(rng, lone):
-    split = Split("fold", 0, torch.arange(5000), torch.arange(5000, 5007))
+    split = Split("fold", 0, torch.arange(5000), torch.arange(5000, 5007), None)
     x = rng.standard_normal((5007, 6)) @ rng.standard_normal((6, 6))
     x[:, 5] = np.arange(5007) == 0 if lone else x[:, 5]
     (design,) = make_blocks({str(i): torch.tensor(x[:, i]) for i in range(6)}, split)

@@ -1,4 +1,7 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 import toon_format
 from scipy.stats import spearmanr
@@ -8,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from evogrove.engine.forest.scoring.ridge import ALPHAS
 from evogrove.server.budget import MAX_TOKENS, tokens
 from evogrove.server.views import forest_tables
+from evogrove.tasks.data.loading import dataset_from_memory
 
 
 def correlation(a, b):
@@ -30,8 +34,9 @@ def test_every_figure_is_its_plain_definition(forest, rng, classes):
         ridge = RidgeCV(ALPHAS).fit(z[train], target[train])
         values.append(z[test])
         weights.append(ridge.coef_)
-        targets.append(target[test])
-        scores.append(ridge.predict(z[test]))
+        mean, spread = (0, 1) if classes else (y[train].mean(), y[train].std(ddof=1))
+        targets.append(target[test] * spread + mean)
+        scores.append(ridge.predict(z[test]) * spread + mean)
     parts = np.concatenate([value * weight for value, weight in zip(values, weights, strict=True)])
     z, target, weights = np.concatenate(values), np.concatenate(targets), np.array(weights)
     residual, size = target - np.concatenate(scores), np.sqrt((parts**2).mean(0))
@@ -93,3 +98,37 @@ def test_five_hundred_outputs_report_within_the_limit(forest, rng):
     text, left_out = forest_tables.graph_within(state, float, 5000)
     assert tokens(text) <= 5000
     assert text.count("lambda") + left_out == 500
+
+
+def in_time(frame, y):
+    return replace(
+        dataset_from_memory(frame, y, classify=False), times=np.arange(len(y), dtype=float)
+    )
+
+
+def test_drift_between_folds_is_not_taken_for_correlation(forest, rng):
+    period = np.repeat(np.arange(4), 200)
+    x = (
+        np.array([0, 3, 3, 0])[period] * 0.5
+        + 0.3 * rng.standard_normal(800) * np.array([0.1, 1, 1, 1])[period]
+    )
+    y = np.array([0, 1, 3, 2])[period] + rng.standard_normal(800) * np.array([0.1, 1, 1, 1])[period]
+    (row,) = forest(in_time(pd.DataFrame({"x": x}), y)).state.diagnostics.features
+    assert row.rank_corr == pytest.approx(spearmanr(x[200:], y[200:]).statistic, abs=1e-3)
+
+
+def test_a_rare_holiday_is_never_pruned_as_idle(forest, rng):
+    frame = pd.DataFrame(rng.standard_normal((800, 5)), columns=list("abcde"))
+    frame["holiday"] = np.isin(np.arange(800), [30, 120]).astype(float)
+    y = (frame[list("abcde")] ** 2).sum(axis=1) + 9 * frame.holiday
+    search = forest(in_time(frame, y.to_numpy()))
+    for name in "abcde":
+        assert search.mutate(f"lambda input: input['{name}'] ** 2").kept
+    assert "lambda input: input['holiday']" in search.sources()
+    assert search.state.records["output_6"].idle == 0 < search.state.records["output_1"].idle
+
+
+def test_a_sample_sees_both_of_two_alternating_stores(forest, rng):
+    frame = pd.DataFrame({"store": ["north", "south"] * 30_000, "x": rng.standard_normal(60_000)})
+    search = forest(frame, (frame.store == "north") + 0.1 * rng.standard_normal(60_000))
+    assert search.state.score > 0.9 and "store" in search.sources()[0]
