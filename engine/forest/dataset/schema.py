@@ -40,7 +40,9 @@ class Column(_Pickled):
     date_format: str = ""  # This starts as a `strptime` format does, to give the order in 01/02/03.
     first_year: int | None = 1969
     """A year of two digits is one of the hundred from this. With none, it is refused."""
-    blank: float | None = None  # If this is set, a missing cell has this value or code.
+    blank: float | None = None  # If this is set, a missing number or boolean has this value.
+    lost_level: tuple[str, Literal["alone", "commoner", "rarer"]] | None = None
+    """pandas turns this level into NaN. The word compares it with the blanks seen in training."""
     lenient: bool = False  # If this is set, text that cannot be read is missing, and is no error.
     missing_numbers: tuple[float, ...] = ()  # These mean missing, however they are written.
     missing: tuple[str, ...] = ()  # These mean missing here, besides the usual words.

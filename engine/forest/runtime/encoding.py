@@ -100,8 +100,7 @@ def cell_reader(column: dict) -> Callable[[Any], float]:
         if text in exact:
             return exact[text]
         if kind == "category" and text not in missing:
-            unseen = blank if text.casefold() in MISSING_WORDS else math.nan
-            return loose.get(loose_text(text), unseen)
+            return loose.get(loose_text(text), math.nan)
         if text in missing or text.casefold() in NO_VALUE_WORDS:
             return blank
         if kind == "boolean":
@@ -149,7 +148,25 @@ def column_values(column: dict, cells: np.ndarray) -> np.ndarray:
         if column["blank"] is not None:
             values[np.isnan(values)] = column["blank"]
         values /= column["scale"]
+    elif column["lost_level"]:
+        restore_level(column, cells.tolist(), values)
     return values
+
+
+def restore_level(column: dict, cells: list, values: np.ndarray) -> None:
+    """Read NaN as the likelier of its two meanings, in a frame that may have lost a level to it."""
+    level, share = column["lost_level"]
+    lost = [not isinstance(cell, str) and cell_text(cell) in ("nan", "<NA>") for cell in cells]
+    if not any(lost) or (share != "alone" and level in set(cells)):
+        return
+    values[lost] = np.nan if share == "rarer" else column["levels"].index(level)
+    if share != "alone":
+        warnings.warn(
+            f"Column {column['name']!r}: pandas reads both {level!r} and a blank as NaN, which was "
+            f"read as {'a blank' if share == 'rarer' else repr(level)}. To tell them apart, read "
+            "the file with `keep_default_na=False`.",
+            stacklevel=1,
+        )
 
 
 def match_percentages(column: dict, cells: np.ndarray, values: np.ndarray) -> None:

@@ -140,15 +140,16 @@ class ColumnReader:
         return quantities.with_size(column, seen, self.notes)
 
     def _with_lost_level(self, column: Column, cells: np.ndarray) -> Column:
-        """Make a blank mean a level such as None, since pandas reads that level as a blank."""
+        """Record what NaN means beside a level such as None, which pandas reads as NaN."""
         lost = next((level for level in column.levels if level in _LOST_IN_PANDAS), None)
         if lost is None:
             return column
-        if np.isnan(column_values(column.model_dump(), cells)).any():
-            if not self.strict:
-                return column  # This frame tells the two apart, so the next one will too.
-            self.notes.append(f"Column {column.name!r}: read a missing value as {lost!r}.")
-        return column.model_copy(update={"blank": float(column.levels.index(lost))})
+        values, code = column_values(column.model_dump(), cells), column.levels.index(lost)
+        blanks = np.isnan(values).sum()
+        if blanks and not self.strict:
+            return column  # This frame tells the two apart, so the next one will too.
+        share = "rarer" if (values == code).sum() < blanks else "commoner" if blanks else "alone"
+        return column.model_copy(update={"lost_level": (lost, share)})
 
     def category(
         self, name: str, counts: Counter[str], absent: Collection[str] = MISSING_WORDS

@@ -63,14 +63,22 @@ def test_a_sign_added_to_percentages_changes_nothing(train, later):
 def test_a_workbook_of_fractions_matches_a_file_of_percentages(train, tmp_path):
     data = train([f"{n % 40}%" for n in STEPS])
     pd.DataFrame({"a": [0.05, 0.35]}).to_excel(path := tmp_path / "new.xlsx", index=False)
-    for rows in (read_rows(path, data.schema).rows, pd.read_excel(path)):
+    for rows in (read_rows(path, data.schema).rows, pd.read_excel(path, engine="openpyxl")):
         assert encode(data.schema.model_dump(), rows)["a"].tolist() == [5, 35]
 
 
-@pytest.mark.parametrize("third", ["Stone", ""])
-def test_the_level_none_survives_pandas(third, train, later):
-    data = train(["None", "Brick", third] * 40)
-    assert later(data, ["None", "Brick", third]).tolist() == data.inputs["a"][:3].tolist()
+def test_the_level_none_survives_pandas(train, later):
+    assert later(train(["None", "Brick", "Stone"] * 40), ["None", "Brick"]).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("extra", "code"), [("None", 1), ("", np.nan)])
+def test_nan_is_the_commoner_of_none_and_a_blank(extra, code, train, save):
+    data = train(["None", "Brick", "", extra] * 30)
+    path, schema = save({"a": ["None", "Brick", ""], "b": [1, 2, 3]}), data.schema.model_dump()
+    for rows in (read_rows(path, data.schema).rows, pd.read_csv(path, keep_default_na=False)):
+        np.testing.assert_array_equal(encode(schema, rows)["a"], [1, 0, np.nan])
+    with pytest.warns(UserWarning, match="keep_default_na=False"):
+        np.testing.assert_array_equal(encode(schema, pd.read_csv(path))["a"], [code, 0, code])
 
 
 @pytest.mark.parametrize(("yes", "no"), [("Yes", "No"), ("TRUE", "FALSE"), (1, 0)])
