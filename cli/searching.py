@@ -17,7 +17,7 @@ from evogrove.client.session import Answer, Session, connect, connect_http
 from evogrove.client.unattended.plan import LoopPlan, PlanFile
 from evogrove.client.unattended.progress import Progress
 from evogrove.client.unattended.supervisor import search
-from evogrove.engine.runs.details import ForestResult, RunResult
+from evogrove.engine.runs.details import ForestResult, ProgramResult, RunResult
 from evogrove.engine.text.wording import counted
 from evogrove.server import results
 
@@ -47,8 +47,14 @@ def _describe_forest(finished: results.Finished, change: str) -> list[str]:
     return lines
 
 
+def _describe_program(finished: results.Finished, change: str) -> list[str]:
+    result = ProgramResult.of(finished)
+    whose = "best" if result.holdout_score == finished.best_score else "search's own"
+    return [*filter(None, [result.headline]), f"The {whose} score went {change}.", *result.notes]
+
+
 _KINDS = {
-    "program": _KindOfRun(True, lambda finished, change: [f"The best score went {change}."]),
+    "program": _KindOfRun(True, _describe_program),
     "forest": _KindOfRun(False, _describe_forest),
 }
 

@@ -1,9 +1,9 @@
 """Where submitted code is evaluated: this machine, or a cluster that stands in for it."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from evogrove.engine.forest.export.model_files import FittedGraph
 from evogrove.engine.forest.graph.island_state import HoldoutScore, IslandState, Verdict
@@ -11,14 +11,22 @@ from evogrove.engine.forest.graph.mutation import Mutation
 from evogrove.engine.forest.settings import ForestSettings
 from evogrove.engine.forest.workers import SERVICE_MODULE, ForestWorkers
 from evogrove.engine.hardware import cores_present
-from evogrove.engine.programs.evaluator import Evaluation, ProgramEvaluator
+from evogrove.engine.programs.evaluator import Evaluate, Evaluation, ProgramEvaluator
 from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.sandbox import Sandbox
+
+T = TypeVar("T")
 
 
 class Programs(Protocol):
     async def evaluate(self, task: ProgramTask, code: str, seed: int = 0) -> Evaluation:
         """Wait for a free slot, and score the program there."""
+
+    async def alone(self, work: Callable[[Evaluate], Awaitable[T]]) -> T:
+        """Do `work` on one machine that runs no other program meanwhile.
+
+        If that machine is lost, `work` is begun again on another.
+        """
 
 
 class IslandWorkers(Protocol):

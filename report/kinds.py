@@ -8,8 +8,15 @@ from typing import Any, Generic, TypeVar
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.graph.island_state import IslandState
 from evogrove.engine.forest.settings import FOLDS
-from evogrove.engine.runs.details import ForestResult, ForestStep, ProgramSetup, ProgramStep
+from evogrove.engine.runs.details import (
+    ForestResult,
+    ForestStep,
+    ProgramResult,
+    ProgramSetup,
+    ProgramStep,
+)
 from evogrove.engine.runs.forest_search import ForestSearch
+from evogrove.engine.runs.program_final import SHARED_PROCESS
 from evogrove.engine.runs.program_search import ProgramSearch
 from evogrove.engine.runs.run import Run, submission_id
 from evogrove.engine.runs.search import Search
@@ -23,10 +30,6 @@ from evogrove.report.drawing import draw_best, has_drawing
 from evogrove.report.headline import Headline, Tile
 from evogrove.report.journal import Journal, Shape, StepFacts
 
-_SHARED_PROCESS = (
-    "This task's evaluator loads each program itself, so the two were not kept apart and a "
-    "program could have faked its score. Read the best program before you trust it."
-)
 SearchT = TypeVar("SearchT", bound=Search)
 
 
@@ -66,27 +69,41 @@ class ProgramReport(RunReport[ProgramSearch]):
         return StepFacts(step.cause, step.seconds, notes, step.failure, parent)
 
     def show(self, score: float) -> str:
-        return f"{score:.8g}"
+        return f"{score:.5g}" if self.run.search.referee.noisy else f"{score:.8g}"
 
     def headline(self, record: RunRecord) -> Headline:
         show, seed = self.show, self.journal.steps[0]
-        notices = [_SHARED_PROCESS] if ProgramSetup.of(record.setup).shared_process else []
-        start = "failed" if seed.score is None else show(seed.score)
+        notices = [SHARED_PROCESS] if ProgramSetup.of(record.setup).shared_process else []
+        first, top = record.shown(self.run.seed_score), record.shown(self.run.best_score)
+        start = "failed" if first is None else show(first)
         tiles = [Tile("Seed", start, "the initial program")]
         best = next(reversed(self.journal.milestones()), seed)
-        if best.score is None:
+        if top is None:
             return Headline("No program has been scored.", tiles, notices)
         found = f"{submission_id(best.number)}, at step {best.index:,}"
-        tiles.insert(0, Tile("Best score", show(best.score), found))
-        if best is seed:
+        result = ProgramResult.of_run(record) or ProgramResult()
+        search = self.run.search
+        retested = bool(search.referee.noisy or search.task.declared.test_instances)
+        retested |= bool(result.headline) and result.holdout_score != top
+        tiles.insert(0, Tile("Search's own score" if retested else "Best score", show(top), found))
+        if result.headline:
+            text, notices = result.headline, result.notes
+        elif best is seed:
             text = f"No program has beaten the initial one, which scores {start}."
         else:
-            before = "failed" if seed.score is None else f"scored {start}"
-            text = f"The best program scores {show(best.score)}, where the initial one {before}."
-        if (known := self.run.search.best_known) is not None:
-            lead = (known - best.score) if record.setup.minimise else (best.score - known)
+            before = "failed" if first is None else f"scored {start}"
+            text = f"The best program scores {show(top)}, where the initial one {before}."
+            text += " That gain has had no final test." * retested
+        if retested and result.holdout_score is not None:
+            top, baseline = result.holdout_score, result.baseline_score
+            interval = "95% interval {} to {}".format(*map(show, result.holdout_interval))
+            verdict = "the gain is confirmed" if result.confirmed else "no gain is confirmed"
+            tiles[1] = Tile("Seed", "failed" if baseline is None else show(baseline), verdict)
+            tiles.insert(0, Tile("Final test", show(top), interval))
+        if (known := search.best_known) is not None:
+            lead = (known - top) if record.setup.minimise else (top - known)
             side = "ahead of" if lead > 0 else "behind"
-            level = show(known) == show(best.score)
+            level = show(known) == show(top)
             standing = "level with it" if level else f"{abs(lead):.2g} {side} it"
             tiles.append(Tile("Best known", show(known), f"this run is {standing}"))
         return Headline(text, tiles, notices)

@@ -14,6 +14,7 @@ from evogrove.engine.errors import UserError
 @click.argument("program", required=False, type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--options", default="", metavar="YAML", help='The task\'s options, such as "n: 32".')
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="As for a run.")
+@click.option("--test", is_flag=True, help="Score the task's test_instances instead.")
 @click.option("--json", "as_json", is_flag=True, help="Print the evaluation as one JSON object.")
 @workspace_option
 @unconfined_option
@@ -22,6 +23,7 @@ def check(
     program: Path | None,
     options: str,
     seed: int,
+    test: bool,
     as_json: bool,
     workspace: Path,
     unconfined: bool,
@@ -46,6 +48,8 @@ def check(
     original = ProgramTask.read(folder, read_options(options))
     source = read_text(program.resolve()) if program else original.initial
     original.admit(source)
+    if test and not original.declared.test_instances:
+        raise UserError(f"{task} has no test_instances. Add them to task.yaml, or drop --test.")
 
     async def evaluate(copy: ProgramTask) -> Evaluation:
         async with Sandbox(unconfined=unconfined, hidden=[workspace, original.folder]) as sandbox:
@@ -57,7 +61,7 @@ def check(
             copy = original.copy_to(Path(temporary))
         except OSError as error:
             raise UserError(f"Cannot copy the task into {temporary}: {error}.") from None
-        evaluation = anyio.run(evaluate, copy)
+        evaluation = anyio.run(evaluate, copy.on(copy.declared.test_instances) if test else copy)
     if as_json:
         click.echo(json.dumps(evaluation.model_dump(mode="json")))
     else:

@@ -33,3 +33,4 @@ def new(folder: Path, language: str) -> None:
         raise UserError(f"Cannot write to {folder}: {error.strerror}.") from None
     click.echo(f"Wrote {', '.join(file.name for file in files)} in {folder}.")
     click.echo(f"Edit them, then try the task with: evogrove check {shlex.quote(str(folder))}")
+    click.echo("If programs must work on unseen inputs, give test_instances: task.yaml shows how.")

@@ -24,6 +24,7 @@ from evogrove.engine.forest.graph.mutation import Mutation
 from evogrove.engine.forest.settings import ForestSettings
 from evogrove.engine.hardware import gpus_present
 from evogrove.engine.machines import IslandWorkers, Machines, this_machine
+from evogrove.engine.programs.evaluation.slots import Slots
 from evogrove.engine.programs.evaluator import Evaluation
 from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.sandbox import Sandbox, WorkerLost
@@ -32,7 +33,7 @@ Piece = tuple[str, int, bytes]  # a file's relative path, an offset, and the byt
 ForestShare = tuple[ForestSettings, int, int]  # a run's settings, its seed, and its islands here
 
 _hosts: dict[str, "WorkerHost"] = {}
-_slots: dict[str, anyio.Semaphore] = {}  # by worker, and shared by all of its servers
+_slots: dict[str, Slots] = {}  # by worker, and shared by all of its servers
 
 # Dask would log a line for every call.
 logging.getLogger("distributed.worker").addFilter(
@@ -81,7 +82,7 @@ class WorkerHost:
         self._session = session
         self._scratch = dask_worker.local_directory
         self._cores: int = dask_worker.state.nthreads
-        self._slots = _slots.setdefault(dask_worker.id, anyio.Semaphore(self._cores))
+        self._slots = _slots.setdefault(dask_worker.id, Slots(self._cores))
         self._forests: dict[str, IslandWorkers] = {}
         self.calls = Calls()
         self._lease = anyio.CancelScope()
@@ -111,9 +112,11 @@ class WorkerHost:
     async def store(self, copy: str, pieces: list[Piece]) -> None:
         await anyio.to_thread.run_sync(_write, self._folder / copy, pieces)
 
-    async def evaluate(self, copy: str, task: ProgramTask, code: str, seed: int) -> Evaluation:
+    async def evaluate(
+        self, copy: str, task: ProgramTask, code: str, seed: int, alone: bool
+    ) -> Evaluation:
         task = replace(task, folder=self._stored(copy))
-        async with self._slots:
+        async with self._slots.taken(self._cores if alone else 1):
             return await self._machine.programs.evaluate(task, code, seed)
 
     async def step(

@@ -32,8 +32,8 @@ _on_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 class Guide:
     """A guide is told what was tried and how it scored, and says what to try next.
 
-    Only `observe`, `observe_change`, `targeted` and `move` change it, so replaying those calls in
-    order rebuilds it exactly. A higher score is better.
+    Only `observe`, `revise`, `observe_change`, `targeted` and `move` change it, so replaying those
+    calls in order rebuilds it exactly. A higher score is better.
     """
 
     def __init__(self, settings: SelectionSettings, islands: int = 1) -> None:
@@ -78,6 +78,13 @@ class Guide:
         self._rows.extend([NO_PARENT] * (id + 1 - len(self._rows)))
         self._rows[id] = row
         self._islands.add(row, float(self._programs.scores[row]), island)
+
+    def revise(self, id: int, score: float) -> None:
+        """Replace an observed program's score with a better estimate of it."""
+        if (row := self._row(id)) == NO_PARENT:
+            raise KeyError(id)
+        self._programs.scores[row] = score
+        self._islands.revise(row, self._programs.scores)
 
     def observe_change(self, concepts: Sequence[str], gain: float | None) -> None:
         """Credit a mutation's concepts with its change in score. None is a failure."""

@@ -93,6 +93,13 @@ class IslandRing:
         self._islands[island].steps += 1
         migrate(self._islands, island, self._rule)
 
+    def revise(self, row: int, scores: np.ndarray) -> None:
+        """Find the best again on each island that has `row`, whose score has changed."""
+        for island in self._islands:
+            if row in (rows := island.scored.values):
+                best = int(rows[scores[rows] == scores[rows].max()].max())
+                island.best = float(scores[best]), best
+
     def candidates(self, island: int) -> np.ndarray:
         """Return the rows that may be a parent: those that scored or, if none has, the failures."""
         self.check(island)

@@ -1,14 +1,14 @@
 """Scores programs, with the candidate in one confined process and its scorer in another."""
 
 from collections import deque
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
-
-import anyio
+from typing import Any, TypeVar
 
 from evogrove.engine.hardware import cores_present
-from evogrove.engine.programs.compat.judging import judge
+from evogrove.engine.programs.compat.judging import Initial, judge
+from evogrove.engine.programs.evaluation.slots import Slots
 from evogrove.engine.programs.evaluation.trials import run_trials
 from evogrove.engine.programs.evaluation.verdict import (
     Evaluation,
@@ -23,7 +23,10 @@ from evogrove.engine.programs.task.peer_settings import SHINKA, Peer
 from evogrove.engine.sandbox import ResourceLimits, Sandbox, Worker, WorkerError, WorkerLost
 from evogrove.engine.sandbox.jobs import MB
 
-__all__ = ["Evaluation", "ProgramEvaluator"]
+__all__ = ["Evaluate", "Evaluation", "ProgramEvaluator"]
+
+Evaluate = Callable[[ProgramTask, str, int], Awaitable[Evaluation]]  # a task, a program, a seed
+T = TypeVar("T")
 
 _CANDIDATE = "evogrove.engine.programs.evaluation.candidate:Candidate"
 _EXECUTABLE = "evogrove.engine.programs.evaluation.executable:Executable"
@@ -64,14 +67,23 @@ class ProgramEvaluator:
     def __init__(self, sandbox: Sandbox, slots: int | None = None) -> None:
         self._sandbox = sandbox
         self._size = slots or cores_present()
-        self._slots = anyio.Semaphore(self._size)
+        self._slots = Slots(self._size)
         self._idle: deque[_WorkerPair] = deque()
 
     async def evaluate(self, task: ProgramTask, code: str, seed: int = 0) -> Evaluation:
         """Score `code`. If no program can run, raise UserError, or WorkerLost once closed."""
+        async with self._slots.taken(1):
+            return await self.evaluate_now(task, code, seed)
+
+    async def alone(self, work: Callable[[Evaluate], Awaitable[T]]) -> T:
+        """Do `work`, whose evaluations are timed, while no other program runs here."""
+        async with self._slots.taken(self._size):
+            return await work(self.evaluate_now)
+
+    async def evaluate_now(self, task: ProgramTask, code: str, seed: int) -> Evaluation:
+        """Score `code` in a slot that the caller holds."""
         source = code.removeprefix("\ufeff").encode(errors="replace").decode()
-        async with self._slots:
-            return await run_trials(task.declared, seed, partial(self._trial, task, source))
+        return await run_trials(task.declared, seed, partial(self._trial, task, source))
 
     def warm(self) -> None:
         self._sandbox.warm(_PRELOAD)
@@ -122,7 +134,8 @@ class ProgramEvaluator:
         self, task: ProgramTask, peer: Peer, source: str, seed: int
     ) -> tuple[Evaluation, bool]:
         runtime = task.runtime()
-        host = await self._start_judge(_HOST, task, runtime, task.memory_mb, wait=False)
+        start = partial(self._start_judge, _HOST, task, runtime, task.memory_mb, wait=False)
+        host, initial = await start(), Initial(task.initial, start)
         arguments = {
             "folder": str(task.folder),
             "evaluator": peer.evaluator,
@@ -132,7 +145,7 @@ class ProgramEvaluator:
             "path": runtime.path,
         }
         try:
-            evaluation = await judge(host, peer, arguments, task.timeout)
+            evaluation = await judge(host, peer, arguments, task.timeout, initial)
         finally:
             ending = await host.close()
         evaluation = with_ending(evaluation, ending, task.memory_mb)

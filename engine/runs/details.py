@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict
 
 from evogrove.engine.forest.graph.island_state import Verdict
 from evogrove.engine.programs.evaluation.verdict import Evaluation
+from evogrove.engine.programs.noise.detection import Noise
+from evogrove.engine.programs.noise.estimates import Reading
 
 
 class _HasDetail(Protocol):
@@ -58,6 +60,9 @@ class ProgramOrigin(Detail):
 
     run_id: str
     concepts: tuple[str, ...]
+    # The score of the earlier run's best construction, if this run would score it the same way.
+    record: float | None = None
+    tested: bool = False  # an earlier final test has scored this run's test instances
 
 
 class ProgramSetup(Detail):
@@ -69,11 +74,35 @@ class ProgramSetup(Detail):
     start: ProgramOrigin | None = None
 
 
+class Scoring(Detail):
+    """What a run has learnt of its scores."""
+
+    noise: Noise = "exact"
+    timed: bool = False  # the scorer measures time, so programs are run one at a time
+    construction: bool = False  # the score is the construction's, however lucky the program was
+
+
 class ProgramStep(Evaluation, Detail):
     """The outcome of the initial program or of a submitted one, without its construction.
 
-    An outcome that has an `error` was never evaluated, and reads as the defaults.
+    An outcome that has an `error` was never evaluated, and reads as the defaults. Under noise,
+    `score` is an estimate, and the metrics and the feedback are those of the first evaluation.
     """
+
+    evaluations: int = 1  # that the step cost, of any program
+    scoring: Scoring | None = None  # if this step learnt it
+    readings: list[Reading] = []  # of every program in this step's race; higher is better
+    rival: int | None = None  # the best program, which this one raced
+    won: bool = False
+    deviation: float = 0.0  # of the noise in one evaluation, as far as it is known
+    inherited: bool = False  # the score and the construction are an earlier run's record
+
+
+class ProgramResult(RunResult):
+    """The outcome of finishing a program run. Runs finished before the final test have no more."""
+
+    headline: str = ""
+    evaluations: int = 0  # of the play-off, the checks and the final test
 
 
 class ForestOrigin(Detail):
@@ -81,7 +110,7 @@ class ForestOrigin(Detail):
 
     run_id: str
     source: str  # the graph, as YAML
-    other_rows: bool  # the graph was chosen on rows that may be in this run's holdout
+    other_rows: bool  # the line includes a run that did not record its ancestors' rows
 
 
 class ForestSetup(Detail):

@@ -71,18 +71,28 @@ class Changes:
             partial(deque, maxlen=max(3 * length, LATEST))
         )
 
+    def score(self, number: int) -> float | None:
+        """Return the latest estimate of a program's score, or None if it has none."""
+        score = self._scores[number] if number < len(self._scores) else math.nan
+        return None if math.isnan(score) else score
+
+    def revise(self, number: int, score: float) -> None:
+        self._scores[number] = score
+
     def describe(self, submission: Submission) -> Change:
         """Return a settled submission as a change to its parent, which must have been added."""
         proposal, outcome = submission.proposal, submission.outcome
         assert outcome is not None
         parent = proposal.draw.parent if proposal.draw else None
-        before = math.nan if parent is None else self._scores[parent]
+        before = None if parent is None else self.score(parent)
+        if (score := self.score(submission.number)) is None:
+            score = outcome.score
         return Change(
             number=submission.number,
             parent=parent,
             island=proposal.island,
-            score=outcome.score,
-            gain=None if outcome.score is None or math.isnan(before) else outcome.score - before,
+            score=score,
+            gain=None if score is None or before is None else score - before,
             summary=brief_note(proposal.summary) or "the initial program",
             cause=brief_note(outcome.error or ProgramStep.of(outcome).cause),
         )
@@ -93,7 +103,8 @@ class Changes:
     def add(self, change: Change) -> None:
         """Record a change. Changes come in the order settled, which may not be that of numbers."""
         number, parent = change.number, change.parent
-        for column in (self._scores, self._parent, self._last_child, self._elder_sibling):
+        self._scores.extend([math.nan] * (number + 1 - len(self._scores)))
+        for column in (self._parent, self._last_child, self._elder_sibling):
             column.extend([_NONE] * (number + 1 - len(column)))
         self._scores[number] = math.nan if change.score is None else change.score
         if parent is None:

@@ -1,9 +1,10 @@
 """The program search (CCTS section 3.2): draw a parent, evaluate its child, archive it."""
 
-import json
+import math
+import re
+import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,10 @@ from evogrove.engine.programs.settings import ProgramSettings
 from evogrove.engine.programs.source.edits import apply_edits, clean_program
 from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.programs.task.folder_layout import scorer_in
-from evogrove.engine.runs.details import ProgramSetup, ProgramStep, RunResult
+from evogrove.engine.runs.details import ProgramOrigin, ProgramResult, ProgramSetup, ProgramStep
+from evogrove.engine.runs.program_final import SHARED_PROCESS, Ending, Final
 from evogrove.engine.runs.program_history import Changes, brief_note, describe_difference
+from evogrove.engine.runs.program_referee import RECORD, Referee
 from evogrove.engine.runs.run import SEED, Run, submission_id
 from evogrove.engine.runs.search import Compute, Search
 from evogrove.engine.store import Draw, Proposal, Settled, Setup, StoredOutcome, Submission
@@ -26,10 +29,7 @@ from evogrove.engine.text.options import check_options
 
 MAX_PROGRAM = 200_000  # characters
 LEADERS = 10
-_SHARED_PROCESS = (
-    "The task's evaluator loads each program into its own process, so a program could have faked "
-    "its score. Read the best one before you trust it."
-)
+_MARKUP = re.compile(r"[\\`*\[\]<>]")
 
 
 def _check_size(text: str, what: str) -> None:
@@ -41,12 +41,13 @@ def _check_size(text: str, what: str) -> None:
 
 
 class ProgramSearch(Search):
-    """A step's `detail` is a ProgramStep. If it is a new best, its `state` is its construction."""
+    """A step's `detail` is a ProgramStep. If it may be best, its `state` is its construction."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.setup = ProgramSetup.of(run.record.setup)
         self.changes = Changes(run.settings(ProgramSettings).context, run.submission)
+        self.referee = Referee(run, self.changes)
         self.leaders: list[tuple[float, int]] = []  # the top scores, negated, with their numbers
         self.failures: Counter[str] = Counter()
 
@@ -69,9 +70,30 @@ class ProgramSearch(Search):
             detail=detail.stored(),
         )
 
-    @cached_property
+    async def as_start_of(self, setup: Setup, folder: Path) -> Setup:
+        """Make the new run in `folder` go on from this one's best, and hand it the record."""
+        run, number = self.run, self.run.find_number("best")
+        task, scoring = ProgramTask.read(folder / "task"), self.referee.scoring
+        construction = await run.store.state(run.id, number)
+        record = None
+        if construction and (scoring is None or scoring.construction):
+            await anyio.Path(folder / RECORD).write_bytes(construction)
+            alike = await anyio.to_thread.run_sync(task.scores_like, self.task)
+            if alike and (scoring or not self.referee.scorer_may_vary):
+                record = run.record.shown(run.best_score)
+        tested = run.finished or bool(self.setup.start and self.setup.start.tested)
+        origin = ProgramOrigin(
+            run_id=run.id,
+            concepts=run.guide.concepts_of(number),
+            record=record,
+            tested=tested and task.declared.test_instances == self.task.declared.test_instances,
+        )
+        detail = setup.detail | ProgramSetup(start=origin).stored()
+        return setup.model_copy(update={"detail": detail})
+
+    @property
     def task(self) -> ProgramTask:
-        return ProgramTask.read(self.run.folder / "task")
+        return self.referee.task
 
     @property
     def best_known(self) -> float | None:
@@ -111,25 +133,19 @@ class ProgramSearch(Search):
 
     async def evaluate(self, submission: Submission, compute: Compute) -> StoredOutcome:
         initial = self.task.initial if submission.number == SEED else ""
-        evaluation = await compute.programs.evaluate(
-            self.task, submission.proposal.text or initial, self.run.record.seed
-        )
-        construction = evaluation.construction
-        score, best = self.run.record.shown(evaluation.score), self.run.best_score
-        leads = score is not None and (best is None or score > best)
-        return StoredOutcome(
-            status="failed" if score is None else "scored",
-            score=score,
-            kept=score is not None,
-            source=initial,
-            detail=evaluation.model_dump(mode="json", exclude={"construction"}),
-            state=json.dumps(construction).encode() if leads and construction is not None else None,
-        )
+        source = submission.proposal.text or initial
+        outcome = await self.referee.judge(submission.number, source, compute.programs)
+        return outcome.model_copy(update={"source": initial})
 
     def absorb(self, submission: Settled) -> None:
         number, proposal, outcome = submission.number, submission.proposal, submission.outcome
         draw, score = proposal.draw, outcome.score
         step, start = ProgramStep.of(outcome), self.setup.start
+        self.referee.absorb(step)
+        if score is not None and step.rival is not None and not step.won:
+            # However its few draws fell, it has not shown itself to be better than its rival.
+            rival = outcome.revised.get(step.rival, score)
+            score = min(score, math.nextafter(rival, -math.inf))
         self.run.guide.observe(
             number,
             start.concepts if start and number == SEED else proposal.concepts,
@@ -145,54 +161,82 @@ class ProgramSearch(Search):
         else:
             self.leaders = sorted([*self.leaders, (-score, number)])[:LEADERS]
 
+    def revise(self, estimates: dict[int, float]) -> None:
+        for number, score in estimates.items():
+            self.run.guide.revise(number, score)
+            self.changes.revise(number, score)
+        others = [each for each in self.leaders if each[1] not in estimates]
+        self.leaders = sorted([*others, *((-s, n) for n, s in estimates.items())])[:LEADERS]
+
     def draw(self, rng: np.random.Generator, island: int) -> Draw:
         drawn = self.run.guide.draw(rng, island)
         return Draw(island=island, **dict(drawn))
 
+    @property
+    def interim_caveat(self) -> str:  # type: ignore[override]
+        untested = self.referee.noisy or self.task.declared.test_instances
+        return ", whose gain has had no final test" if untested else ""
+
     async def finish(self, compute: Compute) -> StoredOutcome:
-        files = await self.write_interim(compute.machines, self.run.folder / "result")
-        detail = RunResult(files=files).stored()
-        return StoredOutcome(status="done", score=self.run.best_score, detail=detail)
+        ending = await Final(self.run, self.referee, compute.programs).conclude()
+        files = await self._write(self.run.folder / "result", ending)
+        detail = ending.result.model_copy(update={"files": files}).stored()
+        return StoredOutcome(
+            status="done", score=ending.score, detail=detail, revised=ending.revised
+        )
 
     async def write_interim(self, machines: Machines, folder: Path) -> list[str]:
         """Write the best program so far, with a summary, and return the files' paths."""
+        result = ProgramResult(
+            headline=f"The run is still open. This is its best so far{self.interim_caveat}.",
+            notes=[SHARED_PROCESS] * self.setup.shared_process,
+        )
+        return await self._write(folder, Ending(self.run.best, self.run.best_score, result))
+
+    async def _write(self, folder: Path, ending: Ending) -> list[str]:
         run = self.run
-        contents: dict[str, bytes] = {}
-        if run.best is not None:
-            contents |= self.task.modules()
-            contents[f"best{self.task.suffix}"] = (await run.submission(run.best)).source.encode()
-            if construction := await run.store.state(run.id, run.best):
+        contents: dict[str, bytes | Path] = {}
+        if ending.winner is not None:
+            source = (await run.submission(ending.winner)).source
+            contents[f"best{self.task.suffix}"] = source.encode()
+            if construction := await run.store.state(run.id, ending.winner):
                 contents["construction.json"] = construction + b"\n"
-        contents["summary.md"] = (await self._summary()).encode()
-        await anyio.Path(folder).mkdir(parents=True, exist_ok=True)
-        for name, content in contents.items():
-            await anyio.Path(folder, name).write_bytes(content)
+            contents = self.task.companions(source) | contents
+        contents["summary.md"] = (await self._summary(ending)).encode()
+        await anyio.to_thread.run_sync(_write_files, folder, contents)
         return [str(folder / name) for name in contents]
 
-    async def _summary(self) -> str:
-        run, shown = self.run, self.run.record.shown
+    async def _summary(self, ending: Ending) -> str:
+        run, shown, winner = self.run, self.run.record.shown, ending.winner
         facts = {
-            "Best score": shown(run.best_score),
-            "Initial score": shown(run.seed_score),
+            "Best score in the search": shown(ending.score),
+            "Initial score in the search": shown(run.seed_score),
             "Best known score": self.task.best_known,
             "Better is": "lower" if self.task.minimise else "higher",
             "Programs submitted": run.steps,
             "Programs that failed": self.failures.total(),
         }
         lines = [f"# Run {run.id}", ""]
+        for sentence in (ending.result.headline, *ending.result.notes):
+            lines += [_MARKUP.sub(r"\\\g<0>", sentence), ""]  # it may quote a program's error
         lines += [f"- {name}: {value}" for name, value in facts.items() if value is not None]
-        if run.best is None:
-            lines += ["", "No program was scored."]
-        elif run.best != SEED:
-            concepts = ", ".join(f"`{path}`" for path in run.guide.concepts_of(run.best))
+        if winner is not None and winner != SEED:
+            concepts = ", ".join(f"`{path}`" for path in run.guide.concepts_of(winner))
             lines += [f"- Concepts of the best program: {concepts or 'none named'}"]
             lines += ["", "## The changes that led to the best program", ""]
-            lineage = [await self.changes.get(each) for each in self.changes.ancestry(run.best)]
+            lineage = [await self.changes.get(each) for each in self.changes.ancestry(winner)]
             # These are indented, so that nothing an agent wrote is read as Markdown.
             lines += [
                 f"    {submission_id(c.number):<6} {shown(c.score)!s:<20} {c.summary}"
                 for c in reversed(lineage)
             ]
-        if self.setup.shared_process:
-            lines += ["", _SHARED_PROCESS]
         return "\n".join(lines) + "\n"
+
+
+def _write_files(folder: Path, contents: Mapping[str, bytes | Path]) -> None:
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, Path):
+            shutil.copyfile(content, folder / name)
+        else:
+            (folder / name).write_bytes(content)

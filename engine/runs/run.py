@@ -1,5 +1,6 @@
 """One run, as one server sees it: its memory follows the log in the store."""
 
+import math
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -35,6 +36,8 @@ class _Searching(Protocol):
 
     def absorb(self, submission: Settled) -> None: ...
 
+    def revise(self, estimates: dict[int, float]) -> None: ...
+
     def beats(self, score: float, best: float) -> bool: ...
 
     def draw(self, rng: np.random.Generator, island: int) -> Draw: ...
@@ -60,6 +63,7 @@ class Run(Generic[SearchT]):
         self.seed_score: float | None = None  # None until the seed has a score
         self.started = False
         self.finished = False
+        self._contenders: dict[int, float] = {}  # all that have led, once scores are revised
         self._draws = 0
         self._position = 0
         self._reading = anyio.Lock(fast_acquire=True)
@@ -106,8 +110,26 @@ class Run(Generic[SearchT]):
             ):
                 self.bests[submission.number] = outcome.score
             self.search.absorb(submission)
+        if outcome.revised:
+            self._revise(outcome.revised)
         self.finished |= role == "finish" and not outcome.error
         self.wake(submission.number)
+
+    def _revise(self, estimates: dict[int, float]) -> None:
+        """Take in new estimates of noisy scores, which may hand the lead to another submission."""
+        self._contenders = self._contenders | self.bests | estimates
+        self.seed_score = estimates.get(SEED, self.seed_score)
+        self.bests = {}
+        for number, score in sorted(self._contenders.items()):
+            if (best := self.best_score) is None or self.search.beats(score, best):
+                self.bests[number] = score
+        self.search.revise(estimates)
+
+    def overtaken_by(self, winner: int, score: float) -> dict[int, float]:
+        """Return the revisions that put every earlier leader behind a race's winner."""
+        behind = math.nextafter(score, -math.inf)
+        leaders = self._contenders | self.bests
+        return {n: behind for n, theirs in leaders.items() if n != winner and theirs > behind}
 
     def wake(self, number: int) -> None:
         """Wake the calls that wait for this submission, so that they read it again."""

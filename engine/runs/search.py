@@ -59,6 +59,9 @@ class Search(ABC):
     def absorb(self, submission: Settled) -> None:
         """Learn from the seed or a step, in the order of the log, and tell the run's guide."""
 
+    def revise(self, estimates: dict[int, float]) -> None:  # noqa: B027
+        """Learn an outcome's `revised` scores, of submissions that have all been absorbed."""
+
     def beats(self, score: float, best: float) -> bool:
         """Return whether a kept submission with this score takes the lead."""
         return score > best

@@ -107,6 +107,11 @@ class Transaction:
         ):
             return
         await self._log(run, "submission", number)
+        for revised, score in outcome.revised.items():
+            self._execute(
+                "UPDATE submissions SET score = ?, kept = 1 WHERE run = ? AND number = ?",
+                *(score, run, revised),
+            )
         if outcome.state is not None:
             self._execute("INSERT INTO states VALUES (?, ?, ?)", run, number, outcome.state)
         for dropped in outcome.drop_states:

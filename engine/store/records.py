@@ -101,6 +101,8 @@ class StoredOutcome(StoredValue):
     # The outcome may be the machine's doing, as a timeout or a lost worker may. Its proposal's key
     # is then released, so that the same work is evaluated anew if it is sent again.
     releases_key: bool = False
+    # New estimates of noisy scores, by submission number. These submissions now count as kept.
+    revised: dict[int, float] = {}
 
     # These are written with the outcome, but are not read back with it: see `Store.state`.
     state: bytes | None = Field(default=None, exclude=True)

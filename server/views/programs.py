@@ -4,10 +4,11 @@ from typing import Any
 
 import toon_format
 
+from evogrove.engine.programs.noise.racing import VISIBLE
 from evogrove.engine.programs.source.markers import has_blocks
 from evogrove.engine.programs.task.environment import importable_packages
 from evogrove.engine.programs.task.files import contents
-from evogrove.engine.runs.details import ProgramStep, RunResult
+from evogrove.engine.runs.details import ProgramResult, ProgramStep
 from evogrove.engine.runs.program_history import Change
 from evogrove.engine.runs.program_search import ProgramSearch
 from evogrove.engine.runs.run import SEED, Run, submission_id
@@ -18,8 +19,16 @@ from evogrove.server.text import Rendered, number, render, render_sections
 from evogrove.server.views.interface import Reply, parent_facts
 
 TREE_ROWS = 16  # in the compact tree that goes with a parent
+_ROUNDING = 1e-8
 _LEAST_ROOM = 2_000  # tokens of the parent's source that nothing crowds out
 _NOTES = 150  # tokens for the fences of two sources, and for saying that they were cut
+
+
+def _visible_gain(run: Run[ProgramSearch]) -> str:
+    """Return the size of the gain that can be told from noise, or "" if any can."""
+    gain, best = VISIBLE * run.search.referee.deviation, abs(run.best_score or 0)
+    share = f" ({100 * gain / best:.2g}%)" if 2 * gain < best else ""
+    return f"{gain:.2g}{share}" if gain > _ROUNDING * best else ""
 
 
 class ProgramView:
@@ -47,6 +56,8 @@ class ProgramView:
             },
             blocks=has_blocks(search.task.initial),
             confined=confined,
+            scoring=search.referee.scoring,
+            visible=_visible_gain(run),
         )
 
     async def parent(
@@ -59,7 +70,7 @@ class ProgramView:
             run,
             parent_id,
             draw,
-            parent.outcome.score,
+            run.search.changes.score(parent.number),
             parent.source,
             concepts=run.guide.concepts_of(parent.number),
             second_parent=second and submission_id(second.number),
@@ -73,6 +84,7 @@ class ProgramView:
             "detail": ProgramStep.of(parent.outcome),
             "second": second,
             "context": await run.search.changes.context(draw.parent, draw.island),
+            "visible": _visible_gain(run),
             "tree": run.guide.table(TREE_ROWS),
         }
         # The sources get the room that the rest leaves, and the parent's comes first.
@@ -89,6 +101,7 @@ class ProgramView:
             run=run,
             submission=submission,
             detail=ProgramStep.of(submission.outcome),
+            visible=_visible_gain(run),
             change=run.search.changes.describe(submission),
         )
 
@@ -131,5 +144,5 @@ class ProgramView:
         return Reply(text, results.Report(report=report))
 
     async def result(self, run: Run[ProgramSearch], submission: Settled) -> str:
-        files = RunResult.of(submission.outcome).files
-        return render("program_result", run=run, task=run.search.task, files=files)
+        result = ProgramResult.of(submission.outcome)
+        return render("program_result", run=run, task=run.search.task, result=result)

@@ -1,15 +1,17 @@
 """Reads a program task: a folder with task.yaml, initial.py, score.py and perhaps public/."""
 
+import filecmp
 import os
 import re
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 import yaml
+from pydantic import JsonValue
 
 from evogrove.engine.errors import UserError
 from evogrove.engine.programs.source import markers
@@ -17,11 +19,12 @@ from evogrove.engine.programs.source.fingerprint import digest, fingerprint
 from evogrove.engine.programs.task import folder_layout
 from evogrove.engine.programs.task.environment import Environment
 from evogrove.engine.programs.task.files import contents, read_text
+from evogrove.engine.programs.task.modules import imported_files
 from evogrove.engine.programs.task.peer_settings import EVALUATORS, Peer, read_peer, without_keys
 from evogrove.engine.programs.task.taskfile import CHOICES, OVERRIDABLE, TaskFile, Value
 
 _SEED = ".seed"  # in a run's copy: the program that it starts from, if not the task's own
-_NOT_FOR_PEERS = ("instances", "stages", "build", "run")
+_NOT_FOR_PEERS = ("instances", "stages", "test_instances", "build", "run")
 _NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -97,18 +100,57 @@ class ProgramTask:
         """Raise UserError if `code` changes what the task's markers keep fixed."""
         markers.check_blocks(self.initial, code)
 
+    @property
+    def search_instances(self) -> list[JsonValue]:
+        """Return the instances of all stages. A task that declares none has a single None."""
+        return [instance for stage in self.declared.plan for instance in stage.instances]
+
+    def on(self, instances: Sequence[JsonValue]) -> "ProgramTask":
+        """Return this task with other instances, all in one stage with no threshold."""
+        given = list(instances) if self.declared.has_instances or instances != [None] else []
+        changes = {"instances": given, "stages": [], "test_instances": []}
+        return replace(self, declared=self.declared.model_copy(update=changes))
+
+    def functions(self) -> list[str]:
+        """Return the names of the initial program's top-level functions."""
+        return re.findall(r"(?m)^(?:def +)?(\w+)(?=\(| *= *lambda)", self.initial)
+
+    def scorer_source(self) -> str:
+        """Return the text of the scorer, and of the task's modules that it imports."""
+        scorer = (self.folder / folder_layout.scorer_in(self.folder)).read_text("utf-8", "replace")
+        paths = [path for path in imported_files(self.folder, [scorer]) if path.suffix == ".py"]
+        return "\n".join(
+            [scorer, *((self.folder / p).read_text("utf-8", "replace") for p in paths)]
+        )
+
+    def scores_like(self, other: "ProgramTask") -> bool:
+        """Say whether the two tasks would give any construction the same score."""
+
+        def terms(task: ProgramTask) -> tuple[object, ...]:
+            declared = task.declared
+            return task.parameters, task.search_instances, declared.test_instances, declared.repeats
+
+        names = [str(path) for path in {*self.files(), *other.files()}]
+        names.remove(folder_layout.SETTINGS)
+        equal, _, _ = filecmp.cmpfiles(self.folder, other.folder, names, shallow=False)
+        return terms(self) == terms(other) and len(equal) == len(names)
+
+    def companions(self, source: str = "") -> dict[str, Path]:
+        """Return the task's files that the program `source` needs, by their place beside it."""
+        found: dict[str, Path] = {}
+        if self.suffix == ".py" and (home := self.folder if self.peer else self.public):
+            # All of public/ may be imported, but of a peer's folder only what is known to be.
+            every = [] if self.peer else [f"import {path.stem}" for path in home.iterdir()]
+            needed = imported_files(home, [self.initial, source, *every])
+            found |= {path.as_posix(): home / path for path in needed}
+        if self.public and "public" in source:
+            found |= {f"public/{p.as_posix()}": self.public / p for p in contents(self.public)}
+        return found
+
     def modules(self) -> dict[str, bytes]:
-        """Return the task's own Python files that a program can import, by name."""
-        home = self.folder if self.peer else self.public
-        if home is None or self.suffix != ".py":
-            return {}
-        found = {path.stem: path for path in home.glob("*.py") if not path.is_symlink()}
-        return {
-            path.name: path.read_bytes()
-            for name, path in sorted(found.items())
-            if not self.peer
-            or re.search(rf"(?m)^\s*(from|import) {re.escape(name)}\b", self.initial)
-        }
+        """Return the task's own Python files that a program can import, by their relative paths."""
+        found = self.companions().items()
+        return {name: path.read_bytes() for name, path in found if path.suffix == ".py"}
 
     def files(self, *skip: Path) -> list[Path]:
         """Return the files that a copy of the task holds, relative to the folder."""
@@ -155,7 +197,12 @@ def _read_settings(folder: Path, options: Mapping[str, Any]) -> tuple[TaskFile, 
     scorer, settings = folder_layout.scorer_in(folder), folder / folder_layout.SETTINGS
     text = read_text(settings) if settings.exists() else ""
     if scorer not in EVALUATORS:
-        return TaskFile.parse(text, {}).with_options(options), None
+        declared = TaskFile.parse(text, {}).with_options(options)
+        if declared.test_instances and "instance" not in read_text(folder / scorer):
+            raise UserError(
+                "task.yaml has test_instances, so score() needs an argument `instance`."
+            )
+        return declared, None
     own = TaskFile.parse(text, {"description": "-"}).with_options(options)
     if unused := [name for name in _NOT_FOR_PEERS if getattr(own, name)]:
         raise UserError(

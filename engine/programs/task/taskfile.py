@@ -1,5 +1,6 @@
 """Declares what task.yaml may say, and how a run's options change it."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -86,6 +87,9 @@ class TaskFile(BaseModel):
 
     instances: list[JsonValue] = Field([], description="Test cases, each passed to the scorer.")
     stages: list[Stage] = Field([], description="Instances in groups, from cheap to dear.")
+    test_instances: list[JsonValue] = Field(
+        [], max_length=MAX_INSTANCES, description="Instances that only the final test scores."
+    )
     repeats: int = Field(
         1, ge=1, le=MAX_REPEATS, description="Trials of each instance, each with its own seed."
     )
@@ -111,6 +115,13 @@ class TaskFile(BaseModel):
             raise ValueError("the last stage can have no threshold, since no stage follows it")
         if sum(len(stage.instances) for stage in self.plan) > MAX_INSTANCES:
             raise ValueError(f"there may be {MAX_INSTANCES:,} instances; loop over more in score()")
+        searched = {json.dumps(i, sort_keys=True) for stage in self.plan for i in stage.instances}
+        for number, instance in enumerate(self.test_instances, 1):
+            if json.dumps(instance, sort_keys=True) in searched:
+                raise ValueError(
+                    f"entry {number} of test_instances is one that the search scores too, so it "
+                    "would test nothing. Replace it with a new one"
+                )
         if self.build and not self.run:
             raise ValueError("`build` needs `run`, the command that starts what was built")
         return self

@@ -16,5 +16,7 @@ description: |
 minimise: true
 timeout: 30
 instances: [1, 2, 3, 4, 5]
+test_instances: [101, 102, 103, 104, 105, 106, 107, 108, 109, 110,
+                 111, 112, 113, 114, 115, 116, 117, 118, 119, 120]
 parameters:
   items: {default: 2000, min: 10, max: 20000}

@@ -4,7 +4,8 @@ from itertools import combinations
 from typing import Any
 
 
-def score(program: Any, n: int) -> dict[str, Any]:
+def score(program: Any, n: int, instance: int | None = None) -> dict[str, Any]:
+    n = instance or n  # an instance is passed if task.yaml lists any
     printed = program.run(f"{n}\n")
     # Trust nothing that comes back. A ValueError, here from int() too, tells the agent why.
     marks = sorted(int(word) for word in printed.split())

@@ -4,7 +4,8 @@ from itertools import combinations
 from typing import Any
 
 
-def score(program: Any, n: int) -> dict[str, Any]:
+def score(program: Any, n: int, instance: int | None = None) -> dict[str, Any]:
+    n = instance or n  # an instance is passed if task.yaml lists any
     marks = program.solve(n)
     # Trust nothing that comes back. A ValueError tells the agent what was wrong.
     if not isinstance(marks, list) or not all(type(mark) is int and mark >= 0 for mark in marks):
