@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from evogrove.engine.programs.evaluation.refusals import CONFINED
 from evogrove.engine.sandbox import messages
 
 _REPORTED = ("error", "syntax", "build", "memory", "crash", "disk")
@@ -37,7 +36,6 @@ class Link:
         self._message_bytes = message_bytes
         self.seconds = 0.0
         self.timed = False  # whether the scorer has used the timed call
-        self.refused = ""  # the first error in which the sandbox refused the candidate something
         self._first_calls: dict[bytes, float] = {}
         self.fatal: dict[str, Any] | None = None
         self.last_error: dict[str, Any] = {}
@@ -101,8 +99,6 @@ class Link:
                 if kind != "error":
                     raise self._stop(kind, cause, line)
                 self.last_error = {"failure": kind, "cause": cause, "line": line}
-                if CONFINED in cause and not self.refused:
-                    self.refused = cause.partition(f". {CONFINED}")[0]
                 raise ProgramError(cause)
             # In these two cases the call went well, but its result could not be sent.
             case ["error", {"out_of_memory": True}]:

@@ -7,7 +7,9 @@ from typing import TypeVar
 
 import anyio
 
+from evogrove.engine.errors import UserError
 from evogrove.engine.machines import Programs
+from evogrove.engine.programs.evaluation.refusals import why_no_start
 from evogrove.engine.programs.evaluator import Evaluate, Evaluation
 from evogrove.engine.programs.noise.constructions import recheck
 from evogrove.engine.programs.noise.detection import classify, may_vary, reads_clock
@@ -131,6 +133,8 @@ class Referee:
             return await self.on_bench(programs, self.scoring, work)
         evaluate = programs.evaluate
         first = await evaluate(self.task, source, self._run.record.seed)
+        if number == SEED and (problem := why_no_start(first.score, first.refused)):
+            raise UserError(problem)
         if number == SEED and (record := await self._inherited(first, evaluate)):
             return self._outcome(record, scoring=Scoring(construction=True), inherited=True)
         if not self._needs_audit(first, source):

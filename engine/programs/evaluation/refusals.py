@@ -33,6 +33,23 @@ def is_refusal(error: OSError) -> bool:
     )
 
 
+def with_refusal(feedback: str, refused: str) -> str:
+    """Put what was refused ahead of a scorer's feedback, which may say nothing of it."""
+    return f"The sandbox refused: {refused}.\n{feedback}".strip() if refused else feedback
+
+
+def why_no_start(score: float | None, refused: str) -> str:
+    """Say why a run whose initial program fared so would only collect zeros, or return ""."""
+    if score != 0 or not refused:
+        return ""
+    return (
+        f"The initial program scored 0 after the sandbox refused: {refused}. The error was caught, "
+        "so every program would probably score 0. Keep what the task reads in its folder, write "
+        "only to the folder that TMPDIR names, and use no network or process pool. To run code "
+        "that you trust with your own access, pass --unconfined."
+    )
+
+
 class RefusalLog:
     """A log lies in the scratch folder, so that subprocesses can add to it."""
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from evogrove.engine.programs.evaluation import loading, seeding
 from evogrove.engine.programs.evaluation.fields import MAX_TEXT, as_metrics, as_number, as_text
-from evogrove.engine.programs.evaluation.refusals import RefusalLog
+from evogrove.engine.programs.evaluation.refusals import CONFINED, RefusalLog, with_refusal
 from evogrove.engine.programs.proxy import (
     Command,
     Link,
@@ -77,8 +77,9 @@ class Scorer:
             outcome["cause"] = outcome["cause"][:MAX_TEXT]
         if link.timed:
             outcome["timed"] = True
-        if refused := self._refusals.take() or link.refused:
+        if refused := self._refusals.take() or _forgiven_refusal(outcome, link):
             outcome["refused"] = as_text(refused)
+            outcome["feedback"] = as_text(with_refusal(outcome.get("feedback", ""), refused))
         return outcome | {"seconds": link.seconds}
 
     def _load(
@@ -98,6 +99,12 @@ class Scorer:
             {"files": files or {}, "command": commands["run"], "seed": candidate["seed"], **shared}
         )
         return Command(link)
+
+
+def _forgiven_refusal(outcome: dict[str, Any], link: Link) -> str:
+    """Return the candidate's last error, if it was a refusal and the scorer gave a score anyway."""
+    error, confined, _ = str(link.last_error.get("cause")).partition(f". {CONFINED}")
+    return error if confined and "score" in outcome else ""
 
 
 def _arguments(

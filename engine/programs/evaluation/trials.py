@@ -76,4 +76,5 @@ def _combine(done: list[list[Evaluation]]) -> Evaluation:
         output=trials[-1].output,
         seconds=max(each.seconds for each in trials),  # the limit is for each trial
         timed=any(each.timed for each in trials),
+        refused=next((each.refused for each in trials if each.refused), ""),
     )
