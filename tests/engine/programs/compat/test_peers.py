@@ -80,19 +80,46 @@ async def test_metrics_become_a_score_as_in_openevolve(evaluator, openevolve, me
 
 
 @pytest.mark.parametrize(
-    ("one", "two", "score", "feedback"),
+    ("initial", "program", "score", "failure", "cause"),
     [
-        (0.5, "7", 0.5, "needed 1 to go on to stage 2"),
-        (1, "4", 4, "needed 5 to go on to stage 3"),
-        (1, "5", 99, "hint: more"),
-        (2, "1 / 0", 2, "Stage 2 failed: ZeroDivisionError"),
+        ((1, 5), (1, 5), 99, "", ""),
+        ((3, 7), (1, 5), 99, "", ""),
+        ((1, 5), (0.5, 7), None, "stage", "after stage 1, where it scored 0.5 and needed 1 "),
+        ((1, 5), (1, 4), None, "stage", "after stage 2, where it scored 4 and needed 5 "),
+        ((1, 5), (2, "1 / 0"), None, "error", "In stage 2: ZeroDivisionError"),
+        # A threshold that the initial program misses comes down to its figure.
+        ((0.2, 3), (0.2, 3), 99, "", ""),
+        ((0.2, 3), (0.3, 4), 99, "", ""),
+        ((0.2, 3), (0.1, 9), None, "stage", "needed 0.2 "),
+        (("1 / 0", 3), (0.3, 9), None, "stage", "needed 1 "),
     ],
 )
-async def test_the_cascade_follows_its_thresholds(evaluator, openevolve, one, two, score, feedback):
-    code = f"one = lambda: {one}\ntwo = lambda: {two}"
-    result = await evaluator.evaluate(openevolve(EVALUATOR + STAGES), code)
-    assert (result.score, result.metrics["a"]) == (score, 1)
-    assert feedback in result.feedback
+async def test_only_a_program_that_finishes_the_cascade_has_a_score(
+    evaluator, openevolve, initial, program, score, failure, cause
+):
+    form = "one = lambda: {}\ntwo = lambda: {}"
+    task = openevolve(EVALUATOR + STAGES, {"initial_program.py": form.format(*initial)})
+    result = await evaluator.evaluate(task, form.format(*program))
+    assert (result.score, result.failure, cause in result.cause) == (score, failure, True)
+    if failure != "error":
+        assert (result.metrics["a"], result.feedback) == (1, "hint: more")
+
+
+@pytest.mark.parametrize(
+    ("second", "score"),
+    [
+        ("{'error': 'It crashed.'}", None),
+        ("{'error': 0.0, 'stage2_passed': 0.0}", None),
+        ("{}", None),
+        ("{'error': 'It crashed.', 'combined_score': 0}", 0),
+        ("{'size': 3}", 2),
+    ],
+)
+async def test_a_caught_crash_does_not_keep_the_earlier_score(evaluator, openevolve, second, score):
+    stages = (
+        f"evaluate_stage1 = lambda _: dict(combined_score=2)\nevaluate_stage2 = lambda _: {second}"
+    )
+    assert (await evaluator.evaluate(openevolve(stages), "")).score == score
 
 
 async def test_another_config_can_turn_the_cascade_off(evaluator, openevolve):
