@@ -55,7 +55,7 @@ def encode_parts(value: Any, limit: int | None = None) -> list[Buffer]:
         packed = msgpack.Packer(
             default=lambda other: _pack_extension(other, limit, attached), buf_size=1024
         ).pack(value)
-    except ValueError as error:  # nested too deeply, or text with lone surrogates
+    except (ValueError, RecursionError) as error:  # nested too deeply, or text with lone surrogates
         raise MessageError(f"it cannot be sent as plain data ({error})") from None
     if not attached:
         check_size(len(packed), limit)

@@ -16,15 +16,15 @@ _STARTUP = f"{os.path.dirname(os.path.realpath(__file__))}/startup"  # noqa: PTH
 _Random_seed = random.Random.seed
 _Popen_init = subprocess.Popen.__init__
 _entropy = random.Random(0)
-_forks = random.Random(0)
 _hooked = False
 
 
 def seed_everything(seed: int, scratch: str) -> None:
     """Seed this process, and have `startup/sitecustomize.py` seed its subprocesses."""
-    with suppress(FileNotFoundError):
-        os.unlink(f"{scratch}/.started")  # noqa: PTH108
-    os.environ.update(EVOGROVE_SEED=str(seed), EVOGROVE_SCRATCH=scratch)
+    if _hooked:  # an earlier trial may have counted its subprocesses here
+        with suppress(FileNotFoundError):
+            os.unlink(f"{scratch}/.started")  # noqa: PTH108
+    os.environ["EVOGROVE_SEED"], os.environ["EVOGROVE_SCRATCH"] = str(seed), scratch
     os.environ["PYTHONPATH"] = _with_startup(os.environ.get("PYTHONPATH", ""))
     _seed_generators(seed)
 
@@ -46,9 +46,8 @@ def _seed_generators(seed: int) -> None:
         _hooked = True
         random.Random.seed = _seed_or_draw  # type: ignore[method-assign]
         subprocess.Popen.__init__ = _start_seeded  # type: ignore[method-assign]
-        os.register_at_fork(after_in_parent=_forks.random, after_in_child=_seed_fork)
+        os.register_at_fork(after_in_parent=_entropy.random, after_in_child=_seed_fork)
     _entropy.seed(f"entropy {seed}")
-    _forks.seed(seed + 1)
     random.seed(seed)
     if "numpy.random" in sys.modules:
         _seed_numpy(seed)
@@ -63,8 +62,7 @@ def _seed_or_draw(self: random.Random, a: Any = None, version: int = 2) -> None:
 
 def _seed_fork() -> None:
     """Replace what Python has just drawn from the system. numpy's global state is inherited."""
-    _entropy.seed(f"fork {_forks.random()}")
-    _forks.seed()
+    _entropy.seed(f"fork {_entropy.random()}")
     random.seed(_entropy.getrandbits(128))
 
 
