@@ -55,7 +55,8 @@ class Final:
         self._drift = 0.0
 
     async def conclude(self) -> Ending:
-        run, revised = self._run, {}
+        run = self._run
+        revised: dict[int, float] = {}
         if (winner := run.best) is None or (score := run.best_score) is None:
             result = ProgramResult(headline="No program was scored.", confirmed=False)
             return Ending(None, None, result)
@@ -108,7 +109,9 @@ class Final:
         construction = json.loads(await run.store.state(run.id, winner) or "null")
         first = Evaluation(score=run.record.shown(score), construction=construction)
         if not self._scoring.construction or construction is None:
-            self._scoring, _ = await self._referee.learn(winner, source, first, evaluate)
+            self._scoring, _ = await self._referee.learn(
+                winner, source, first, evaluate, thorough=True
+            )
         if not self._scoring.construction:
             return
         again = await recheck(evaluate, self._task, construction, _fresh_seed(run.record.seed))

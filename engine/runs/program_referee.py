@@ -12,7 +12,7 @@ from evogrove.engine.machines import Programs
 from evogrove.engine.programs.evaluation.refusals import why_no_start
 from evogrove.engine.programs.evaluator import Evaluate, Evaluation
 from evogrove.engine.programs.noise.constructions import recheck
-from evogrove.engine.programs.noise.detection import classify, may_vary, reads_clock
+from evogrove.engine.programs.noise.detection import classify, may_vary, reads_clock, varying_lines
 from evogrove.engine.programs.noise.estimates import Reading, same
 from evogrove.engine.programs.noise.racing import FIRST_READINGS, Race, recent
 from evogrove.engine.programs.task.definition import ProgramTask
@@ -22,7 +22,7 @@ from evogrove.engine.runs.run import SEED, Run
 from evogrove.engine.store import StoredOutcome
 
 RECORD = "record.json"  # in a run's folder: the best construction of the run that it goes on from
-_AUDIT_STEPS = 40  # a new best with no sign of chance in it is run again at most this often
+_AUDIT_STEPS = 40  # a new best with no new sign of chance in it is run again at most this often
 _OUT_OF_REACH = -4.0  # standard errors, beyond which no play-off will make a program the best
 # These failures may be the machine's doing, so the same program may be sent again.
 _TRANSIENT = ("timeout", "crash", "scorer")
@@ -78,7 +78,8 @@ class Referee:
         self.scoring: Scoring | None = None  # None until a program has been scored
         self.deviation = 0.0
         self._readings: list[Reading] = []
-        self._audited = 0
+        self._audited = 0  # the step of the latest audit
+        self._harmless: set[int] = set()  # the `varying_lines` of programs that proved exact
 
     @cached_property
     def task(self) -> ProgramTask:
@@ -96,8 +97,9 @@ class Referee:
     def noisy(self) -> bool:
         return self.scoring is not None and self.scoring.noise != "exact"
 
-    def absorb(self, step: ProgramStep) -> None:
+    def absorb(self, step: ProgramStep, source: str) -> None:
         if step.scoring:
+            self._harmless |= varying_lines(source)
             self._audited = self._run.steps
             # A step that ran beside the one that found noise knew nothing of it.
             if not self.noisy or step.scoring.timed:
@@ -139,7 +141,9 @@ class Referee:
             return self._outcome(record, scoring=Scoring(construction=True), inherited=True)
         if not self._needs_audit(first, source):
             return self._outcome(first)
-        scoring, taken = await self.learn(number, source, first, evaluate)
+        scoring, taken = await self.learn(
+            number, source, first, evaluate, thorough=not self.scoring
+        )
         if scoring.noise == "exact":
             return self._outcome(first, scoring=scoring)
         work = partial(self._challenge, number, source, scoring, first, taken)
@@ -155,7 +159,8 @@ class Referee:
             return first.score is not None
         if self.scoring.construction or not self._leads(first):
             return False
-        return may_vary(source) or self._run.steps >= self._audited + _AUDIT_STEPS
+        due = self._run.steps >= self._audited + _AUDIT_STEPS
+        return due or not varying_lines(source) <= self._harmless
 
     def _may_construct(self, evaluation: Evaluation) -> bool:
         declared = self.task.declared
@@ -173,7 +178,7 @@ class Referee:
         return again is not None and same(again, evaluation.score)
 
     async def learn(
-        self, number: int, source: str, first: Evaluation, evaluate: Evaluate
+        self, number: int, source: str, first: Evaluation, evaluate: Evaluate, *, thorough: bool
     ) -> tuple[Scoring, list[Reading]]:
         """Find what a program's `first` score depends on. Also return the readings that it took."""
         if first.timed:
@@ -183,7 +188,7 @@ class Referee:
         bench = Bench(self._run, self.task, evaluate)
         bench.sources[number] = source
         reading = Reading(number, 0, self._run.record.shown(first.score) or 0.0)
-        suspect = self.scorer_may_vary or may_vary(source)
+        suspect = thorough and (self.scorer_may_vary or may_vary(source))
         noise, taken = await classify(reading, bench.measure, suspect=suspect)
         if noise == "exact":
             return Scoring(construction=self._may_construct(first)), []

@@ -141,7 +141,7 @@ class ProgramSearch(Search):
         number, proposal, outcome = submission.number, submission.proposal, submission.outcome
         draw, score = proposal.draw, outcome.score
         step, start = ProgramStep.of(outcome), self.setup.start
-        self.referee.absorb(step)
+        self.referee.absorb(step, submission.source)
         if score is not None and step.rival is not None and not step.won:
             # However its few draws fell, it has not shown itself to be better than its rival.
             rival = outcome.revised.get(step.rival, score)

@@ -59,6 +59,14 @@ async def test_an_exact_scorer_keeps_its_score(session, task):
     assert (facts.baseline_score, facts.confirmed) == (1, True)
 
 
+async def test_a_mention_of_chance_costs_one_more_evaluation_once(session, task):
+    run, costs = (await session.start_run(task(returning(1)))).facts.run_id, []
+    for value in (2, 3, 4):
+        step = await session.submit_program(run, "s0", "import random\n" + returning(value))
+        costs.append(step.facts.detail["evaluations"])
+    assert costs == [2, 1, 1]
+
+
 async def test_a_real_gain_under_noise_is_confirmed_and_any_server_agrees(session, task, home):
     brief = await session.start_run(task(noisy(20, "a"), settings="minimise: true"))
     run = brief.facts.run_id
@@ -168,6 +176,13 @@ async def test_a_lucky_construction_is_a_record_that_going_on_keeps(session, tas
     assert (
         await session.start_run(stricter, seed=1, options=f"start_from: {run}")
     ).facts.score == 1
+
+
+async def test_what_a_command_printed_is_checked_again(session, task):
+    scorer = KEEPS.replace("program.solve()", "[int(word) for word in program.run().split()]")
+    folder = task("print(7, 8)", scorer, "run: python program.py")
+    finished = await session.finish_run((await session.start_run(folder)).facts.run_id)
+    assert (finished.facts.holdout_score, "was checked again" in finished.text) == (7, True)
 
 
 async def test_a_timeout_is_not_remembered_but_an_error_is(session, task):

@@ -19,7 +19,8 @@ _CHANCE = re.compile(
     re.IGNORECASE,
 )
 _FIXED_SEED = re.compile(
-    r"""( \b(?:\w*seed\w*|default_rng|RandomState|Random|PRNGKey|PCG64|srand|mt19937\w*[ ]+\w+)
+    r"""( \b(?:(?:\w+_)?seed(?:_all|_everything)?|default_rng|RandomState|Random
+          |PRNGKey|PCG64|srand|mt19937\w*[ ]+\w+)
           [ ]*\([ ]* (?=\d+[ ]*\))
         | \b(?:\w+_)?(?:seed|random_state)[ ]*(?::[ ]*int[ ]*)?=[ ]* (?=\d+[ ]*(?:[,;)\#\r]|$))
         ) (\d{1,18})\b""",
@@ -35,6 +36,12 @@ def reads_clock(source: str) -> bool:
 def may_vary(source: str) -> bool:
     """Say whether the source mentions anything that could make two runs differ."""
     return reads_clock(source) or bool(_CHANCE.search(source))
+
+
+def varying_lines(source: str) -> set[int]:
+    """Return hashes of the lines that mention chance or a clock, whatever numbers are in them."""
+    lines = source.splitlines() if may_vary(source) else []
+    return {hash(re.sub(r"[\d.\s]+", "", line)) for line in lines if may_vary(line)}
 
 
 def reseeded(source: str, shift: int) -> str:

@@ -9,7 +9,6 @@ neighbouring readings, as far as that has been seen to help. A higher score is b
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +16,23 @@ from threadpoolctl import ThreadpoolController
 
 # Each row has the seed's share of the variance, the drift's share, and the prior weight of the two.
 _SEED_SHARES = np.array([[0, 0, 6], [0.4, 0, 2], [0.8, 0, 1], [0.98, 0, 0.5], [0.9999, 0, 0.5]])
+_LEAST_DRIFT = 0.05  # assumed even if none shows, so that timed programs are run in turn
 _CLOCK_SHARES = np.array(
-    [[0, 0.05, 6], [0, 0.5, 2], [0, 0.85, 1], [0, 0.98, 0.5], [0.5, 0.1, 1], [0.95, 0.02, 0.5]]
+    [
+        [0, _LEAST_DRIFT, 6],
+        [0, 0.5, 2],
+        [0, 0.85, 1],
+        [0, 0.98, 0.5],
+        [0.5, 0.1, 1],
+        [0.95, 0.02, 0.5],
+    ]
 )
 _SPREADS = np.array([0.02, 0.5, 12])  # variances of true scores, as multiples of that of a reading
 _DRIFT_READINGS = 12  # over which the drift's correlation falls to 1/e
 _NEAR = 6  # programs within this many of the leader's deviations are taken to be as noisy as it
 _OUTLIER = 2.0  # deviations beyond which a reading loses weight
+_STALL = 5.0
+_TYPICAL = 2.0  # times the median size of a residual: a little over a normal deviation
 _CAUTION = 1
 _STEADY = 3  # equal readings which show that a program has no noise
 _ROUNDING = 1e-9
@@ -72,6 +81,7 @@ class Estimates:
         self.means = {p: scores[p][0] for p in near if _is_steady(scores[p])}
         self._columns = {p: i for i, p in enumerate(p for p in near if p not in self.means)}
         self.deviation, self.drift, self.overlap, self._now = 0.0, 0.0, 0, len(readings)
+        self.stalls = False  # some readings lie far from their programs' others
         self._covariance = np.zeros((len(self._columns),) * 2)
         rows = [(at, *each) for at, each in enumerate(readings) if each.program in self._columns]
         if not rows:
@@ -79,14 +89,14 @@ class Estimates:
         self._times, programs, self._rounds, values = map(np.array, zip(*rows, strict=True))
         self._design = np.eye(len(self._columns))[[self._columns[p] for p in programs.tolist()]]
         scale = np.abs(values - centre).max() or 1.0
-        means = self._fit((values - centre) / scale, drifts) * scale + centre
-        self.means |= dict(zip(self._columns, means.tolist(), strict=True))
+        self._counts = self._design.sum(axis=0)
+        self._means = self._fit((values - centre) / scale, drifts) * scale + centre
+        self.means |= dict(zip(self._columns, self._means.tolist(), strict=True))
         self.deviation, self.drift = self.deviation * float(scale), self.drift * float(scale)
 
     def _fit(self, values: np.ndarray, drifts: bool) -> np.ndarray:
-        counts = self._design.sum(axis=0)
-        repeated = self._design @ counts > 1  # a lone reading says nothing of the noise
-        design = self._design[repeated][:, counts > 1]
+        repeated = self._design @ self._counts > 1  # a lone reading says nothing of the noise
+        design = self._design[repeated][:, self._counts > 1]
         freedom = len(design) - design.shape[1]
         self.overlap = max(freedom + 1 - len(np.unique(self._rounds[repeated])), 0) * (freedom > 0)
         pairs = np.ix_(repeated, repeated)
@@ -100,7 +110,10 @@ class Estimates:
             spread = math.sqrt(max(residuals @ values[repeated] / freedom, 0)) or 1.0
             sizes = residuals / np.sqrt(projection.diagonal()) / spread
             # A stall of the machine is not the program's fault, but a bad seed is.
-            excess = np.maximum((np.abs(sizes) if drifts else sizes) / _OUTLIER, 1) ** 4 - 1
+            if drifts:
+                sizes = np.abs(sizes) / np.clip(_TYPICAL * np.median(np.abs(sizes)), 0.25, 1)
+                self.stalls = bool(sizes.max() > _STALL)
+            excess = np.maximum(sizes / _OUTLIER, 1) ** 4 - 1
             correlation[pairs] += np.diag(own * excess)
             residuals = _projection(correlation[pairs], design) @ values[repeated]
             # The variance is itself uncertain, which widens the errors as in Student's t.
@@ -110,7 +123,7 @@ class Estimates:
         # Between neighbouring readings, part of the drift acts as noise of their own.
         self._own = own + self._shares[1] * (1 - math.exp(-1 / _DRIFT_READINGS))
         self.deviation = math.sqrt(variance * self._own)
-        self.drift = math.sqrt(variance * self._shares[1])
+        self.drift = math.sqrt(variance * max(self._shares[1] - _LEAST_DRIFT, 0))
         return self._covariance @ self._design.T @ self._precision @ values
 
     def _learn_shares(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -141,37 +154,42 @@ class Estimates:
         np.fill_diagonal(correlation, 1)
         return correlation
 
-    def _contrast(self, first: int, second: int) -> np.ndarray:
-        return np.array([(p == first) - (p == second) for p in self._columns], float)
+    def _contrast(self, first: int, second: int | None) -> np.ndarray:
+        contrast = np.array([(p == first) - (p == second) for p in self._columns], float)
+        if second is not None:
+            return contrast
+        # Programs are measured until they look poor, so only a mean over readings is unbiased.
+        others = self._counts * (1 - contrast)
+        return contrast - (others / others.sum() if others.any() else contrast)
 
-    def difference(self, first: int, second: int, *, field: bool = False) -> tuple[float, float]:
+    def difference(self, first: int, second: int | None) -> tuple[float, float]:
         """Return how far the first program is ahead of the second, and the standard error.
 
-        With `field`, the mean of the noisy programs stands in for a second that is one of them.
+        A `second` of None stands for the field, which is the mean of the other noisy programs.
         """
-        contrast, level, error = self._contrast(first, second), self.means[second], 0.0
-        if field and second in self._columns:
-            contrast -= 1 / len(contrast)
-            contrast[self._columns[second]] += 1
-            level = self._field
+        contrast, error = self._contrast(first, second), 0.0
+        if second is None:
+            level = float(-np.minimum(contrast, 0) @ self._means)
+            level = level if contrast.any() else self.means[first]
+        else:
+            level = self.means[second]
         if self.deviation:
             variance = max(contrast @ self._covariance @ contrast, 0) / self._own
             error = self.deviation * math.sqrt(variance)
         return 0.0 if same(self.means[first], level) else self.means[first] - level, error
 
-    @cached_property
-    def _field(self) -> float:
-        return sum(self.means[program] for program in self._columns) / len(self._columns)
+    def is_noisy(self, program: int) -> bool:
+        return program in self._columns
 
-    def worth(self, program: int, round: int, other: int) -> float:
-        """Return how much one more reading would cut the variance of a difference, in any unit."""
+    def worth(self, program: int, round: int, pair: tuple[int, int | None]) -> float:
+        """Return how much one more reading would cut the variance of the pair's difference."""
         if program not in self._columns:
             return 0.0
         [shared] = self._shared(self._shares, np.array([self._now]), np.array([round]))
         weights = self._precision @ shared
         news = np.eye(len(self._columns))[self._columns[program]] - self._design.T @ weights
         gain = self._covariance @ news
-        return (self._contrast(program, other) @ gain) ** 2 / (1 - shared @ weights + news @ gain)
+        return (self._contrast(*pair) @ gain) ** 2 / (1 - shared @ weights + news @ gain)
 
 
 def _is_steady(scores: Sequence[float]) -> bool:

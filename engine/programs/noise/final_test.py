@@ -16,7 +16,7 @@ import numpy as np
 LOOKS = ((6, 0.001), (9, 0.004), (12, 0.006), (16, 0.008), (20, 0.008), (24, 0.008))
 _ONE_LOOK = 0.025
 _TAIL = 0.02  # of the score's interval. Stopping early costs it the rest of 2.5%.
-_DRIFTS = 1.7  # twice the part of the drift that does not average out during the test
+_DRIFTS = 2.2  # deviations of the drift, which few readings have measured, in half an interval
 ENOUGH_INSTANCES = 6  # to show how scores vary from one instance to another
 _UNLIKE = 3.0  # instances whose scores differ by this factor are compared by their ratios
 
@@ -111,7 +111,9 @@ def schedule(instances: int, searched: int, *, noisy: bool) -> Sequence[tuple[in
         return LOOKS
     looks: dict[int, float] = {}
     for evaluations, chance in LOOKS:
-        passes = min(math.ceil(evaluations * searched / instances), evaluations)
+        # With few instances to judge the noise by, a test needs more of each.
+        trials = evaluations * searched * (1 + ENOUGH_INSTANCES / instances)
+        passes = min(math.ceil(trials / instances), evaluations)
         looks[passes] = min(looks.get(passes, 0) + chance / 1.5, _ONE_LOOK)
     return list(looks.items())
 

@@ -21,14 +21,14 @@ FIRST_READINGS = 5  # of the first leader, which show the size of the noise
 VISIBLE = 1.5  # the gain, in deviations of a reading, that races are built to find
 _FEWEST, _MOST = 3, 10  # readings of a challenger that wins
 # These three are leads, in standard errors.
-_PROMISING, _LIKELY, _CLEAR = 0.8, 1.5, 2.4
+_PROMISING, _LIKELY, _CLEAR = 1.0, 1.5, 2.4
 _SURPRISE = 2.5  # so far behind, a timed challenger may have met a change in the machine's load
 _STALE = 8  # readings after which a timed leader is timed again
 _OVERLAP = 2  # shared readings before it is known how small a gain shared seeds can show
 # These four are log likelihood ratios of a visible gain against none.
-_HOPELESS = -2.0
+_HOPELESS = -2.3
 _CREDIBLE = 1.5
-_SETTLED = 3.0  # against all the other programs together
+_SETTLED = 4.5  # against all the other programs together
 _PROVEN = 8.0
 _PLAY_OFF = 56  # readings at most, and no more than two for each program
 _WINDOW, _LEADERS_OWN = 128, 16  # these bound the cost of a step, however long the run
@@ -111,11 +111,13 @@ class Race:
     def _standing(self, estimates: Estimates, leader: int, challenger: int) -> Standing:
         return Standing(*estimates.difference(challenger, leader), len(self._rounds(challenger)))
 
-    async def _advance(self, estimates: Estimates, leader: int, challenger: int) -> None:
-        """Measure whichever of the two would tell more about their difference."""
+    async def _advance(
+        self, estimates: Estimates, leader: int, challenger: int, against: int | None
+    ) -> None:
+        """Measure whichever of the two tells more about the challenger's lead over `against`."""
         worth = {
-            program: estimates.worth(program, self._next_round(program, other), other)
-            for program, other in ((challenger, leader), (leader, challenger))
+            one: estimates.worth(one, self._next_round(one, other), (challenger, against))
+            for one, other in ((challenger, leader), (leader, challenger))
         }
         if leader not in self.failed and worth[leader] > worth[challenger]:
             await self._read(leader, challenger)
@@ -137,18 +139,21 @@ class Race:
             if surprising or all(each.program != leader for each in self.readings[-_STALE:]):
                 await self._read(leader, challenger)
                 estimates = self._estimates(leader, challenger)
+            if surprising and estimates.stalls:
+                await self._read(challenger, leader)
+                estimates = self._estimates(leader, challenger)
         while True:
             standing = self._standing(estimates, leader, challenger)
             if challenger in self.failed or standing.wins() or standing.readings >= _MOST:
                 return standing
             if self._ties(leader, challenger):
                 return standing._replace(lead=0.0)
-            learning = not self._drifts and estimates.overlap < _OVERLAP
-            if standing.errors_ahead <= _PROMISING and not (
-                learning and self._always_ahead(leader, challenger)
-            ):
+            # While it wins on every seed, shared seeds may yet show a gain far below the noise.
+            streak = min(self._differences(leader, challenger), default=0) > 0 and not self._drifts
+            persists = streak and (standing.readings > 1 or estimates.overlap < _OVERLAP)
+            if standing.errors_ahead <= _PROMISING and not persists:
                 return standing
-            await self._advance(estimates, leader, challenger)
+            await self._advance(estimates, leader, challenger, leader)
             estimates = self._estimates(leader, challenger)
 
     def _differences(self, leader: int, challenger: int) -> list[float]:
@@ -156,9 +161,6 @@ class Race:
         theirs = {each.round: each.score for each in self.readings if each.program == leader}
         own = (each for each in self.readings if each.program == challenger)
         return [each.score - theirs[each.round] for each in own if each.round in theirs]
-
-    def _always_ahead(self, leader: int, challenger: int) -> bool:
-        return min(self._differences(leader, challenger), default=0) > 0
 
     def _ties(self, leader: int, challenger: int) -> bool:
         """Say whether the two score just the same on each seed, as after a renaming."""
@@ -183,12 +185,13 @@ class Race:
             settled = odds[top] > rest + _SETTLED and len(self._rounds(top)) >= _FEWEST
             if settled or not others or odds[top] < _HOPELESS or not remaining:
                 break
-            if len(self._rounds(top)) >= _MOST or top in self.failed or odds[top] > _PROVEN:
-                await self._advance(estimates, top, others[0])
-            elif top == leader:
-                await self._read(top, others[0])
-            else:
-                await self._advance(estimates, leader, top)
+            # Once the likeliest is well known, it remains to rule out the others.
+            known = len(self._rounds(top)) >= _MOST or top in self.failed or odds[top] > _PROVEN
+            hope = others[0] if known else top
+            if hope in self.failed:
+                break
+            reference = top if known else others[0] if top == leader else leader
+            await self._advance(estimates, reference, hope, _field(estimates, leader))
         ahead = estimates.difference(top, leader)[0] > 0
         return top if ahead and odds[top] > _CREDIBLE else leader
 
@@ -220,16 +223,21 @@ class Race:
         return scale * estimates.deviation, scale * estimates.drift
 
 
+def _field(estimates: Estimates, leader: int) -> int | None:
+    """Return what programs are set against: their mean, unless the leader's score is certain."""
+    return None if estimates.is_noisy(leader) else leader
+
+
 def _odds_of_gain(estimates: Estimates, leader: int) -> dict[int, float]:
     """Return each program's log likelihood ratio of being a visible gain ahead of the field.
 
     The field is the mean of the programs, or one visible gain behind the leader if that is more.
     """
-    gain, odds = VISIBLE * estimates.deviation, {}
-    lead, error = estimates.difference(leader, leader, field=True)
+    gain, field, odds = VISIBLE * estimates.deviation, _field(estimates, leader), {}
+    lead, error = estimates.difference(leader, field)
     offset = max(lead - error - gain, 0)
     for program in estimates.means:
-        lead, error = estimates.difference(program, leader, field=True)
+        lead, error = estimates.difference(program, field)
         if error:
             odds[program] = gain / error * (lead - offset - gain / 2) / error
         else:

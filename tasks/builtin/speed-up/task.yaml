@@ -14,6 +14,6 @@ description: |
   - The time limit is {{ timeout }} s for all calls together.
 minimise: true
 timeout: 30
-test_instances: [101, 102, 103, 104, 105, 106, 107, 108]
+test_instances: [101, 102, 103, 104, 105, 106, 107, 108, 109, 110, 111, 112]
 parameters:
   n: {default: 3000, min: 100, max: 20000}

@@ -4,9 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 from evogrove.engine.programs.noise.final_test import Comparison, final_test
 from evogrove.engine.programs.noise.racing import FIRST_READINGS, Race
+
+pytestmark = pytest.mark.anyio
 
 LEVEL = -50.0  # like a time, negated
 NULLS = 30
@@ -66,3 +69,64 @@ async def simulate(world, gain):
     _, drift = race.noise(winner, LEVEL)
     comparison = await final_test(pairs, noisy=True, timed=world.timed, drift=drift)
     return Simulated(world.gains.get(winner, 0.0), comparison, world.evaluations / programs)
+
+
+KINDS = [
+    {},
+    {"heavy": True},
+    {"shared": 0.7},
+    {"drift": 0.0},
+    {"drift": 0.7},
+    {"drift": 0.4, "heavy": True},
+]
+
+
+async def test_a_gain_of_one_and_a_half_deviations_is_found_and_confirmed_cheaply():
+    runs = [await simulate(World(seed, **kind), 1.5) for seed, kind in enumerate(KINDS * 12)]
+    # The target is 0.9, and this allows for the sampling error of so few runs.
+    assert np.mean([run.winner_gain > 0 and run.comparison.confirmed for run in runs]) >= 0.86
+    assert np.mean([run.cost for run in runs]) <= 3
+    assert np.mean([run.covered for run in runs]) >= 0.9
+
+
+async def test_changes_that_do_nothing_are_seldom_confirmed():
+    runs = [await simulate(World(seed, **kind), 0) for seed, kind in enumerate(KINDS * 4)]
+    assert sum(run.comparison.confirmed for run in runs) <= 1
+
+
+async def raced(scores):
+    """Race program 1 against program 0, where `scores(program, round)` gives each reading."""
+
+    async def measure(program, round):
+        return scores(program, round)
+
+    race = Race([], measure, drifts=False, timed=False)
+    await race.fill(0, FIRST_READINGS)
+    await race.fill(1, 1)
+    return await race.challenge(0, 1), race
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+async def test_shared_seeds_show_a_gain_far_below_the_noise(unit):
+    standing, _ = await raced(lambda program, round: unit * (math.sin(9 * round) + program / 100))
+    assert standing.wins()
+
+
+async def test_a_renaming_loses_at_once():
+    standing, _ = await raced(lambda program, round: math.sin(9 * round))
+    assert (standing.wins(), standing.readings) == (False, 1)
+
+
+async def test_an_answer_stored_for_the_first_seed_does_not_win():
+    standing, _ = await raced(lambda p, round: math.sin(9 * round) + 100 * (p == 1 and round == 0))
+    assert not standing.wins()
+
+
+async def test_a_challenger_that_fails_on_a_later_seed_is_out():
+    _, race = await raced(lambda p, round: None if p and round else math.sin(9 * round) + 9 * p)
+    assert race.failed == {1}
+
+
+async def test_a_leader_that_no_longer_runs_is_replaced():
+    standing, _ = await raced(lambda program, round: math.sin(9 * round) if program else None)
+    assert standing.wins()
