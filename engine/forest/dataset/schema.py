@@ -25,6 +25,9 @@ class Column(_Pickled):
     """An id is a whole number below 2**24: the value itself, or else a hash of it."""
     levels: tuple[str, ...] = ()
     """These are a category's values, in the order of their codes. Any other value becomes NaN."""
+    text: Literal["", "words", "characters"] = ""
+    """If this is set, the input also carries its strings, and these tokens suit them best.
+    Free text is an id with words. Names are ids or categories with characters."""
     offset: float = 0.0
     """This is subtracted from a number that float32 would blur, or a date's days since 1970."""
     decimal: Literal[".", ","] = "."

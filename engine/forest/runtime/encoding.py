@@ -18,6 +18,7 @@ from evogrove.engine.forest.runtime.parsing import (
     parse_quantity,
     parse_seconds,
 )
+from evogrove.engine.forest.runtime.text import Texts, with_texts
 
 MISSING_WORDS = frozenset(
     "|?|na|n/a|nan|nat|null|<na>|#n/a|#div/0!|#value!|#ref!|#num!|#name?|#null!".split("|")  # noqa: SIM905
@@ -206,7 +207,18 @@ def are_small_ids(kind: str, cells: np.ndarray) -> bool:
 def encode_column(column: dict, cells: np.ndarray) -> np.ndarray:
     largest = np.finfo(np.float32).max
     values = column_values(column, cells) - column["offset"]
-    return values.clip(-largest, largest).astype(np.float32)
+    codes = values.clip(-largest, largest).astype(np.float32)
+    return with_texts(codes, column_texts(column, cells))
+
+
+def column_texts(column: dict, cells: np.ndarray) -> Texts | None:
+    """Return the strings of a column that offers them. A missing cell is the empty string."""
+    if not column["text"]:
+        return None
+    items, absent = cells.tolist(), NO_VALUE_WORDS | set(map(str.casefold, column["missing"]))
+    known = {cell: cell_text(cell) for cell in dict.fromkeys(items)}
+    known |= {cell: "" for cell, text in known.items() if text.casefold() in absent}
+    return Texts.of([known[cell] for cell in items])
 
 
 def cell_array(cells: Any) -> np.ndarray:
