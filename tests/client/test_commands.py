@@ -90,7 +90,7 @@ def test_a_killed_run_resumes_and_pays_for_no_reply_twice(
     facts = json.loads(result.stdout)
     assert len(provider.requests) == 2
     assert (facts["run_id"], facts["steps"], facts["best_score"]) == (run_id, 4, 50)
-    assert (facts["tokens"], facts["cost"], facts["holdout_score"]) == (4400, None, None)
+    assert (facts["tokens"], facts["cost"], facts["holdout_score"]) == (4400, None, 50)
     kept = [path.read_bytes() for path in workspace.rglob("*") if path.is_file()]
     assert not any(KEY.encode() in each for each in [*kept, (said + result.stderr).encode()])
 

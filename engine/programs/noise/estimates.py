@@ -82,7 +82,7 @@ class Estimates:
         self._columns = {p: i for i, p in enumerate(p for p in near if p not in self.means)}
         self.deviation, self.drift, self.overlap, self._now = 0.0, 0.0, 0, len(readings)
         self.stalls = False  # some readings lie far from their programs' others
-        self._covariance = np.zeros((len(self._columns),) * 2)
+        self._covariance: np.ndarray = np.zeros((len(self._columns),) * 2)
         rows = [(at, *each) for at, each in enumerate(readings) if each.program in self._columns]
         if not rows:
             return
