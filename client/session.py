@@ -159,10 +159,22 @@ class Session:
         )
 
     async def auto_search(
-        self, run_id: str, steps: int = 0, minutes: float = 1
+        self,
+        run_id: str,
+        steps: int = 0,
+        minutes: float = 1,
+        *,
+        finish_within: float = 0,
+        patience: int = 0,
     ) -> Answer[results.Outcome]:
         return await self.call(
-            "auto_search", results.Outcome, run_id=run_id, steps=steps, minutes=minutes
+            "auto_search",
+            results.Outcome,
+            run_id=run_id,
+            steps=steps,
+            minutes=minutes,
+            finish_within=finish_within,
+            patience=patience,
         )
 
     async def get_submission(

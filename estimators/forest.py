@@ -1,6 +1,7 @@
 """These scikit-learn estimators grow a graph of features as they fit."""
 
 import math
+import time
 import warnings
 from dataclasses import replace
 from numbers import Integral, Real
@@ -27,7 +28,9 @@ from evogrove.engine.forest.runtime.prediction import Model
 from evogrove.engine.forest.settings import NUMBER_METRICS, ForestSettings
 from evogrove.engine.forest.warm_start import graph_in_force
 from evogrove.engine.text.options import pick_settings
+from evogrove.engine.text.wording import Remark
 from evogrove.estimators.rows import check_feature_names, new_rows, training_rows
+from evogrove.estimators.upgrades import upgraded
 from evogrove.tasks.data.loading import dataset_from_memory
 
 
@@ -86,6 +89,11 @@ class _EvoForest(BaseEstimator):
         self.device = device
         self.random_state = random_state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_fitted" in state:
+            self._fitted = upgraded(state["_fitted"])
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
@@ -116,7 +124,7 @@ class _EvoForest(BaseEstimator):
         self, X: Any, y: np.ndarray, groups: Any, weights: Any, classify: bool
     ) -> list[torch.Tensor]:
         """Search and fit, and return each output's features for the training rows."""
-        limits, seed = self._limits(), self.random_state
+        (steps, minutes), seed, began = self._limits(), self.random_state, time.monotonic()
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         rows = training_rows(self, X)
@@ -141,7 +149,7 @@ class _EvoForest(BaseEstimator):
             search = InProcessSearch(dataset, settings, int(seed), self.graph or "")
         except UserError as error:
             raise ValueError(str(error)) from None
-        search.search(*limits)
+        search.search(steps, minutes - (time.monotonic() - began) / 60)
         self._fitted, features = search.fitted()
         self._schema = dataset.schema
         self.graph_ = graph_in_force(search.state, search.shown)
@@ -151,7 +159,8 @@ class _EvoForest(BaseEstimator):
         if search.unsplit and self.steps != 0:
             search.notes.append(f"{search.unsplit}. The seed graph was fitted with no search.")
         for note in (*dataset.notes, *search.notes):
-            warnings.warn(note, stacklevel=3)
+            if not isinstance(note, Remark):
+                warnings.warn(note, stacklevel=3)
         return features
 
     def _model_and_rows(self, X: Any) -> tuple[Model, Any]:

@@ -10,11 +10,11 @@ import anyio
 
 from evogrove.engine.concepts import SelectionSettings
 from evogrove.engine.errors import UserError
-from evogrove.engine.forest.dataset.schema import Schema
+from evogrove.engine.forest.dataset.split_choice import with_fitting_split
 from evogrove.engine.forest.settings import ForestSettings
 from evogrove.engine.forest.warm_start import coded_like
 from evogrove.engine.programs.task.definition import ProgramTask
-from evogrove.engine.runs.details import ForestSetup, ProgramOrigin, ProgramSetup
+from evogrove.engine.runs.details import ForestSetup
 from evogrove.engine.runs.forest_search import ForestSearch
 from evogrove.engine.runs.program_search import ProgramSearch
 from evogrove.engine.runs.run import Run
@@ -22,6 +22,7 @@ from evogrove.engine.store import Setup
 from evogrove.engine.text.options import check_options, pick_settings
 from evogrove.engine.workspace.serving import Workspace
 from evogrove.tasks.catalog import Catalog, Located
+from evogrove.tasks.data.inference.whole_targets import suited_to_metric
 from evogrove.tasks.data.loading import load_dataset
 from evogrove.tasks.data.settings import READING_OPTIONS, DataSettings
 from evogrove.tasks.folders import check_environment
@@ -43,9 +44,7 @@ class _ProgramCreator:
     async def from_best(self, earlier: Run[ProgramSearch], task: Located, folder: Path) -> Setup:
         best = await earlier.submission(earlier.find_number("best"))
         setup = await anyio.to_thread.run_sync(self.from_task, task, folder, best.source)
-        origin = ProgramOrigin(run_id=earlier.id, concepts=earlier.guide.concepts_of(best.number))
-        detail = setup.detail | ProgramSetup(start=origin).stored()
-        return setup.model_copy(update={"detail": detail})
+        return await earlier.search.as_start_of(setup, folder)
 
     async def from_run(self, earlier: Run[ProgramSearch], catalog: Catalog, folder: Path) -> Setup:
         # The run's own environment was allowed when it started. Another has to be allowed now.
@@ -59,16 +58,26 @@ class _ForestCreator:
     options: dict[str, Any]
     seed: int
 
-    def from_task(self, task: Located, folder: Path, like: Schema | None = None) -> Setup:
-        """Load the data and split it into `folder`, coding its columns as `like` does, if given."""
+    def from_task(self, task: Located, folder: Path, earlier: ForestSearch | None = None) -> Setup:
+        """Load the data and split it into `folder`, with the codes of an `earlier` run."""
         others = [*DataSettings.model_fields, "start_from"]
         settings = check_options(self.options, [SelectionSettings, ForestSettings], others)
         reading = pick_settings(DataSettings, self.options)
         dataset = load_dataset(task.source, task.target, task.test, reading, permit=task.permit)
-        dataset = coded_like(dataset, like) if like else dataset
+        dataset = suited_to_metric(dataset, pick_settings(ForestSettings, self.options).metric)
+        dataset = coded_like(dataset, earlier.about.data_schema) if earlier else dataset
+        # A starting graph may read any input of its own run.
+        keep = (
+            (*reading.keep, *(each.name for each in earlier.about.inputs))
+            if earlier
+            else reading.keep
+        )
+        dataset = with_fitting_split(
+            dataset, find_time=not reading.time, find_group=not reading.group, keep=keep
+        )
         framing = {k: v for k, v in reading.given().items() if k not in {*READING_OPTIONS, "rows"}}
         request = ForestSetup(target=task.target, framing=framing)
-        return ForestSearch.create(dataset, settings, self.seed, folder, request)
+        return ForestSearch.create(dataset, settings, self.seed, folder, request, earlier)
 
     async def from_best(self, earlier: Run[ForestSearch], task: Located, folder: Path) -> Setup:
         """Start from the best graph. A file with no target is more data of the earlier task."""
@@ -76,8 +85,10 @@ class _ForestCreator:
         if not task.target.strip() and isinstance(task.source, Path):
             task = replace(task, target=search.setup.target)
             options = search.setup.framing | {"metric": search.settings.metric} | options
-        create, like = replace(self, options=options).from_task, search.about.data_schema
-        return await search.as_start_of(await anyio.to_thread.run_sync(create, task, folder, like))
+        create = replace(self, options=options).from_task
+        return await search.as_start_of(
+            await anyio.to_thread.run_sync(create, task, folder, search)
+        )
 
     async def from_run(self, earlier: Run[ForestSearch], catalog: Catalog, folder: Path) -> Setup:
         return await earlier.search.create_sequel(self.options, folder)

@@ -3,6 +3,7 @@
 import math
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from evogrove.engine.forest.graph.island_state import (
 from evogrove.engine.forest.graph.mutation import Mutation, apply_mutation, parse_mutation
 from evogrove.engine.forest.graph.structure import Graph
 from evogrove.engine.forest.proposer.choice import Suggestion
-from evogrove.engine.forest.proposer.loop import ProposerLoop
+from evogrove.engine.forest.proposer.loop import ProposerLoop, SearchLimits
 from evogrove.engine.forest.proposer.seeds import seed_mutation
 from evogrove.engine.forest.service import ForestService
 from evogrove.engine.forest.settings import FOLDS, MINIMISED_METRICS, ForestSettings
@@ -58,7 +59,9 @@ class InProcessSearch:
         with tempfile.TemporaryDirectory(prefix="evogrove-") as scratch:
             folder = Path(scratch, "data")
             self.about = write_split_data(dataset, settings.metric, splits, folder)
-            self._service.load(str(folder), settings.model_dump(), seed, device)
+            self._service.load(
+                str(folder), settings.model_dump(), seed, device, cores=torch.get_num_threads()
+            )
 
         self.state, self.notes = IslandState(), list[str]()
         linear = settings.seed_graph == "linear"
@@ -89,19 +92,19 @@ class InProcessSearch:
         async def view() -> tuple[IslandState, int]:
             return self.state, 0
 
-        async def submit(suggestion: Suggestion, version: int) -> bool:
+        async def submit(suggestion: Suggestion, version: int, seconds: float | None) -> bool:
             if suggestion.mutation in tried:
                 return False
             tried.add(suggestion.mutation)
-            before = self.state.score
+            before, self.state = self.state.score, replace(self.state, seconds_allowed=seconds)
             verdict = self.step(parse_mutation(suggestion.mutation))
             self._guide.observe_change([suggestion.concept], verdict.credit(before))
             if verdict.kept:
                 tried.clear()
             return True
 
-        limit = 0 if self.unsplit else steps
-        loop = ProposerLoop(self.about, self._guide, self._seed, limit, minutes)
+        limits = SearchLimits(0 if self.unsplit else steps, finish_within=minutes)
+        loop = ProposerLoop(self.about, self._guide, self._seed, limits)
         # Nothing here waits, so the coroutine ends in one go. It needs no event loop, which
         # could not be started in a notebook.
         with suppress(StopIteration):

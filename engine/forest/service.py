@@ -1,5 +1,8 @@
 """The service runs in a forest's worker. It holds the data and the cache, but no island's state."""
 
+import math
+import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,19 +12,29 @@ import torch
 
 from evogrove.engine.forest.dataset.samples import Samples
 from evogrove.engine.forest.dataset.splits import fold_rows
-from evogrove.engine.forest.dataset.storage import HOLDOUT, DataSummary, StoredRows, read_run_data
+from evogrove.engine.forest.dataset.storage import (
+    HOLDOUT,
+    UNSAMPLED,
+    DataSummary,
+    StoredRows,
+    read_run_data,
+)
 from evogrove.engine.forest.execution.cache import Cache
 from evogrove.engine.forest.execution.executor import Executor
 from evogrove.engine.forest.execution.invocation import TermError, is_out_of_memory
-from evogrove.engine.forest.execution.terms import Term, in_order
+from evogrove.engine.forest.execution.runner import OutOfTime
+from evogrove.engine.forest.execution.terms import Plan, Term, in_order
 from evogrove.engine.forest.export.holdout import conclude
 from evogrove.engine.forest.graph.island_state import IslandState, Verdict, from_plain, to_plain
 from evogrove.engine.forest.graph.mutation import Mutation
+from evogrove.engine.forest.learners.registry import ENSEMBLES
 from evogrove.engine.forest.scoring.validation import CrossValidation
 from evogrove.engine.forest.settings import FOLDS, ForestSettings
 from evogrove.engine.forest.step.stepper import Stepper
 
 T = TypeVar("T")
+_LATE = "It was stopped, since the time limit left no room for it."
+_SECONDS_A_VALUE, _SECONDS_A_PRODUCT = 4e-8, 1e-10  # of scaling and of the readout, in 3 folds
 
 
 class ForestService:
@@ -41,11 +54,14 @@ class ForestService:
         seed: int,
         device: str,
         with_holdout: bool = False,
+        cores: int = 1,
     ) -> None:
         self._settings = ForestSettings.model_validate(settings)
         self._about = about = DataSummary.read(Path(folder))
         self._rows = rows = read_run_data(Path(folder), about)
         self._holdout = read_run_data(Path(folder), about, HOLDOUT) if with_holdout else None
+        if about.unsampled_rows:
+            rows = rows.map(lambda array: array[self._rows.fold != UNSAMPLED])
         self._device = torch.device(device)
         if self._device.type == "cuda":
             # TF32 keeps only three digits, so the GPU's scores would differ from the CPU's.
@@ -55,6 +71,7 @@ class ForestService:
             Cache(self._settings.cache * 2**20),
         )
         self.executor = Executor(samples, cache, self._settings.timeout, self._report)
+        self.executor.cores = cores
         splits = [
             samples.split(f"fold {index}", index, *fold_rows(rows.fold, index, about.in_time))
             for index in range(FOLDS)
@@ -67,15 +84,48 @@ class ForestService:
     ) -> list[Any]:
         """Return the next state and the verdict. `blamed` has the ids that crashed a worker."""
         before, change = from_plain(IslandState, state), from_plain(Mutation, mutation)
-        stepped = self._within_memory(lambda: self._stepper.step(before, change, blamed))
+        self.executor.deadline = time.monotonic() + (before.seconds_allowed or math.inf)
+        before, late = replace(before, seconds_allowed=None), False
+        try:
+            stepped = self._within_memory(lambda: self._stepper.step(before, change, blamed))
+        except OutOfTime:
+            stepped, late = None, True
+        self.executor.deadline = math.inf
         after, verdict = stepped or (
             replace(before, steps=before.steps + 1),
-            Verdict("failed", None, (), reason=self._out_of_memory),
+            Verdict("failed", None, (), reason=_LATE if late else self._out_of_memory),
         )
         plans = self._stepper.plans(after)
         self._live[after.island] = in_order(root for plan in plans for root in plan.roots)
-        self.executor.cache.keep_only([t.key for terms in self._live.values() for t in terms])
-        return [to_plain(after), to_plain(replace(verdict, interrupted=self.executor.overran))]
+        live = {term.key for terms in self._live.values() for term in terms}
+        self.executor.cache.keep_only(live)
+        self.executor.seconds = {k: s for k, s in self.executor.seconds.items() if k[0] in live}
+        if verdict.kept:
+            after = replace(after, finishing_seconds=self._finishing_seconds(plans[0], after))
+        return [
+            to_plain(after),
+            to_plain(replace(verdict, interrupted=late or self.executor.overran)),
+        ]
+
+    def _finishing_seconds(self, plan: Plan, state: IslandState) -> float:
+        """Estimate the final fit's time from what the plan's terms took in the folds."""
+        about, spent = self._about, defaultdict[str, float](float)
+        for (key, _), seconds in self.executor.seconds.items():
+            spent[key] += seconds
+        seconds = sum(
+            spent[term.key]
+            * about.finishing_ratio(
+                any(f"fit.{name}(" in term.alternative.source for name in ENSEMBLES)
+            )
+            for term in in_order(plan.roots)
+        )
+        width = sum(row.width for row in state.diagnostics.features)
+        readout = (
+            about.sampled_rows
+            * width
+            * (_SECONDS_A_VALUE + _SECONDS_A_PRODUCT * min(width, about.rows))
+        )
+        return seconds + readout * about.finishing_ratio(ensemble=False)
 
     def conclude(self, state: dict[str, Any]) -> list[Any] | str:
         """Return the holdout score and the fitted graph, or a message that says why it failed."""
@@ -86,6 +136,7 @@ class ForestService:
             samples = Samples.on_device(rows, about, self._device)
             executor = Executor(samples, self.executor.cache, self._settings.timeout, self._report)
             executor.begin(self.executor.frugal)
+            executor.cores = self.executor.cores
             return executor
 
         try:

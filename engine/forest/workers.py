@@ -93,7 +93,7 @@ class ForestWorkers:
                     return from_plain(IslandState, after), from_plain(Verdict, verdict)
         causes += (f"{id} {cause}" for id, cause in blamed.items())
         reason = f"The evaluation stopped: {'; '.join(dict.fromkeys(causes))}."
-        return replace(state, steps=state.steps + 1), Verdict(
+        return replace(state, steps=state.steps + 1, seconds_allowed=None), Verdict(
             "failed", None, (), reason, interrupted=True
         )
 
@@ -167,6 +167,7 @@ class ForestWorkers:
                 "seed": self._seed,
                 "device": "cpu" if gpu is None else "cuda:0",
                 "with_holdout": with_holdout,
+                "cores": max(1, self._cores // sharing),
             }
             await worker.call("load", arguments, _LOAD_SECONDS)
         except BaseException as error:

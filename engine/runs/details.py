@@ -126,6 +126,7 @@ class ForestProposal(Detail):
 
     digest: str  # identifies the mutation, whatever its comments and layout
     job: int | None  # the number of the auto_search job that proposed it
+    seconds: float | None = None  # the time that the job allows it
 
 
 class ForestStep(Detail):
@@ -145,6 +146,8 @@ class JobLimits(Detail):
 
     steps: int
     minutes: float
+    finish_within: float = 0
+    patience: int = 0
 
 
 class JobOutcome(Detail):

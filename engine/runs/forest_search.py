@@ -30,7 +30,7 @@ from evogrove.engine.forest.graph.annotation import annotate
 from evogrove.engine.forest.graph.island_state import IslandState, Verdict, from_plain, to_plain
 from evogrove.engine.forest.graph.mutation import parse_mutation
 from evogrove.engine.forest.proposer.choice import Suggestion
-from evogrove.engine.forest.proposer.loop import ProposerLoop
+from evogrove.engine.forest.proposer.loop import ProposerLoop, SearchLimits
 from evogrove.engine.forest.proposer.seeds import seed_mutation
 from evogrove.engine.forest.settings import MINIMISED_METRICS, SAME_SCORE, ForestSettings
 from evogrove.engine.forest.warm_start import graph_as_seed, graph_in_force, start_notes
@@ -65,12 +65,12 @@ def _setup(about: DataSummary, settings: dict[str, Any], detail: ForestSetup) ->
     )
 
 
-def job_proposal(steps: int, minutes: float) -> Proposal:
-    """Return the job behind auto_search. A limit of 0 means that there is none."""
-    if not steps and not minutes:
+def job_proposal(limits: JobLimits) -> Proposal:
+    """Return the job behind auto_search."""
+    if not (limits.steps or limits.minutes or limits.finish_within):
         raise UserError("steps and minutes are both 0, so the search would never end. Set one.")
-    detail = JobLimits(steps=steps, minutes=minutes).stored()
-    return Proposal(role="job", detail=detail, lane="auto_search", key=f"auto {steps} {minutes}")
+    key = " ".join(["auto", *map(str, dict(limits).values())])
+    return Proposal(role="job", detail=limits.stored(), lane="auto_search", key=key)
 
 
 class ForestSearch(Search):
@@ -202,6 +202,7 @@ class ForestSearch(Search):
         concepts: Sequence[str],
         summary: str,
         job: int | None = None,
+        seconds: float | None = None,
     ) -> Proposal:
         mutation = parse_mutation(text)
         digest = hashlib.sha256(repr(mutation).encode()).hexdigest()[:32]
@@ -217,7 +218,7 @@ class ForestSearch(Search):
             concepts=named.paths,
             matched=named.matched,
             summary=summary.strip() or f"{added} added, {len(mutation.remove)} removed",
-            detail=ForestProposal(digest=digest, job=job).stored(),
+            detail=ForestProposal(digest=digest, job=job, seconds=seconds).stored(),
             lane=f"island {island}",
             key=key or f"{island} {history.version} {digest}",
         )
@@ -232,6 +233,7 @@ class ForestSearch(Search):
             after, verdict = await self._seeded(compute)
         else:
             before, version = await self.state(proposal.island)
+            before = replace(before, seconds_allowed=ForestProposal.of(proposal).seconds)
             mutation = parse_mutation(proposal.text)
             after, verdict = await self._workers_on(compute.machines).step(before, mutation)
         heads = [self.islands[proposal.island].head] if self.islands else []
@@ -263,13 +265,16 @@ class ForestSearch(Search):
         """
         run, limits = self.run, JobLimits.of(job.proposal)
         statuses, gains = self.job_statuses[job.number], self.job_gains[job.number]
-        steps, minutes = (limits.steps or math.inf) - statuses.total(), limits.minutes or math.inf
-        loop = ProposerLoop(self.about, run.guide, run.record.seed, steps, minutes)
+        given = SearchLimits(**{name: value or math.inf for name, value in limits})
+        left = replace(given, steps=given.steps - statuses.total())
+        loop = ProposerLoop(self.about, run.guide, run.record.seed, left)
 
-        async def submit(island: int, idea: Suggestion, version: int) -> bool:
+        async def submit(
+            island: int, idea: Suggestion, version: int, seconds: float | None
+        ) -> bool:
             draw = Draw(island=island, parent=version)
             proposal = self.proposal(
-                idea.mutation, island, draw, [idea.concept], idea.summary, job.number
+                idea.mutation, island, draw, [idea.concept], idea.summary, job.number, seconds
             )
             number, repeat = await compute.submit(run, proposal)
             if not repeat and (error := (await run.settled(number)).outcome.error):

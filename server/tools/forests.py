@@ -6,6 +6,7 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 from pydantic import Field
 
+from evogrove.engine.runs.details import JobLimits
 from evogrove.engine.runs.forest_search import ForestSearch, job_proposal
 from evogrove.server.call import Call
 from evogrove.server.tools.arguments import Island, RunId, Summary
@@ -54,6 +55,12 @@ async def auto_search(
     minutes: Annotated[
         float, Field(ge=0, le=10_080, description="Time to work for; 0 is no limit.")
     ] = 1,
+    finish_within: Annotated[
+        float, Field(ge=0, le=10_080, description="Minutes by which finish_run must be done too.")
+    ] = 0,
+    patience: Annotated[
+        int, Field(ge=0, description="Stop after this many rejections in a row.")
+    ] = 0,
 ) -> CallToolResult:
     """Let the built-in proposer mutate a forest run's graphs until either limit, and get what it
     found. It tries generic features (splines, products, kernels, rules, statistics of series) and
@@ -61,4 +68,5 @@ async def auto_search(
     call = Call(context)
     run = await call.workspace.run(run_id)
     search_of(run, ForestSearch, "auto_search")
-    return (await call.submit(run, job_proposal(steps, minutes))).result()
+    limits = JobLimits(steps=steps, minutes=minutes, finish_within=finish_within, patience=patience)
+    return (await call.submit(run, job_proposal(limits))).result()

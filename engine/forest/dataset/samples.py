@@ -1,16 +1,18 @@
 """These classes hold a worker's rows as tensors on its device, and the splits of those rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from evogrove.engine.forest.dataset.sampling import sample_rows
-from evogrove.engine.forest.dataset.splits import inner_folds
+from evogrove.engine.forest.dataset.splits import INNER_FOLDS, inner_folds
 from evogrove.engine.forest.dataset.storage import DataSummary, StoredRows
+from evogrove.engine.forest.effort import members_for
+from evogrove.engine.forest.runtime.fit_apply import input_tensor
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,32 @@ class Split:
     train: Tensor
     test: Tensor
     inner: Tensor  # This is the inner fold of each training row.
+    final: bool = False  # What is learned here is exported, or scores the holdout.
 
 
-class TrainingRows(NamedTuple):
+@dataclass(frozen=True)
+class TrainingRows:
     """This is all that a `fit` helper is told of the rows that it learns from."""
 
     targets: Tensor  # (rows, T), as the readout fits them
     classes: bool
     inner: Tensor  # each row's inner fold
     weights: Tensor  # how much each row counts; the mean is 1
+    zero: float = 0.0  # where a target of 0 lies on the scale of `targets`
+    members: int = 4  # A costly learner trains this many models, each without some inner folds.
+    cores: int = 1
+    check_time: Callable[[], None] = lambda: None  # A long loop calls this, to be stopped in time.
+
+    @cached_property
+    def member(self) -> Tensor:
+        """Give each row the number, from 0, of the model that must not learn from it."""
+        joined = self.inner * self.members // INNER_FOLDS
+        present, member = (joined if joined.min() < joined.max() else self.inner).unique(
+            return_inverse=True
+        )
+        if len(present) < 2:
+            raise ValueError("this fit helper needs more distinct training rows")
+        return member
 
 
 @dataclass(frozen=True)
@@ -49,7 +68,7 @@ class Samples:
     def on_device(cls, rows: StoredRows, about: DataSummary, device: torch.device) -> "Samples":
         tensor = partial(torch.as_tensor, device=device)
         return cls(
-            {name: tensor(values) for name, values in rows.inputs.items()},
+            {name: input_tensor(values, device) for name, values in rows.inputs.items()},
             tensor(rows.y).double(),
             len(about.data_schema.classes),
             tensor(rows.unit).long(),
@@ -69,7 +88,8 @@ class Samples:
 
     def split(self, name: str, copy: int, train: np.ndarray, test: np.ndarray) -> Split:
         arrays = (train, test, inner_folds(self.inner[train], self.in_time))
-        return Split(name, copy, *(torch.as_tensor(a, device=self.device) for a in arrays))
+        learned, scored, inner = (torch.as_tensor(a, device=self.device) for a in arrays)
+        return Split(name, copy, learned, scored, inner)
 
     @cached_property
     def widest(self) -> int:
@@ -86,8 +106,11 @@ class Samples:
         return (y == codes).double() * 2 - 1
 
     def training_rows(self, split: Split) -> TrainingRows:
-        targets = self.targets(split, split.train)
-        return TrainingRows(targets, bool(self.classes), split.inner, self.weights_of(split.train))
+        targets, known = self.targets(split, split.train), self.y[split.train]
+        zero = float(-known.mean() / known.std())
+        members = members_for(len(self.y), split.final)
+        weights = self.weights_of(split.train)
+        return TrainingRows(targets, bool(self.classes), split.inner, weights, zero, members)
 
 
 def sample_of(x: Tensor, limit: int, seed: int = 0) -> Tensor:

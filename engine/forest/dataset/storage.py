@@ -2,9 +2,10 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -20,10 +21,14 @@ from evogrove.engine.forest.dataset.row_identity import (
 from evogrove.engine.forest.dataset.sampling import sample_rows
 from evogrove.engine.forest.dataset.schema import Dataset, Schema
 from evogrove.engine.forest.dataset.splits import HELD_OUT, Splits, split_rows
+from evogrove.engine.forest.effort import finishing_ratio
+from evogrove.engine.forest.runtime.text import Corpus, Texts, texts_of, with_texts
 from evogrove.engine.forest.settings import NUMBER_METRICS, MetricName
 
 ABOUT, SEARCH, HOLDOUT = "about.json", "search.npz", "holdout.npz"
 _ANCESTORS = "ancestors"  # holds the rows that earlier runs of the same line searched
+MAX_SAMPLED_ROWS = 60_000
+UNSAMPLED = -4  # the fold of the rows that the search leaves to the final fit
 _SUMMARY_VALUES = 50_000
 
 
@@ -61,6 +66,7 @@ class DataSummary(BaseModel):
     notes: tuple[str, ...]
     time_column: str = ""
     group_column: str = ""
+    unsampled_rows: int = 0  # Only the final fit uses these of `rows`, since there are so many.
     unscored_rows: int = 0  # These are held out as well, but an earlier run searched them.
 
     @property
@@ -70,6 +76,18 @@ class DataSummary(BaseModel):
             f"group: {self.group_column}"
         ] * self.grouped
         return ", ".join(part.removesuffix(": ") for part in parts) or "random"
+
+    @property
+    def sampled_rows(self) -> int:
+        return self.rows - self.unsampled_rows
+
+    def finishing_ratio(self, ensemble: bool) -> float:
+        """Return how long finishing takes for each second that the search spent on a term."""
+        fits = [(self.rows, True)]
+        if self.holdout_rows and not self.holdout_is_test_file:
+            fits += [(self.rows + self.holdout_rows, True)]
+            fits += [(self.rows, False)] * (self.in_time or self.grouped)
+        return finishing_ratio(self.sampled_rows, fits, ensemble)
 
     @classmethod
     def read(cls, folder: Path) -> "DataSummary":
@@ -124,10 +142,12 @@ def write_split_data(
     schema = dataset.schema
     metric = _checked_metric(metric, schema)
     folder.mkdir(parents=True)
-    arrays = [dataset.target, splits.unit, splits.fold, splits.inner, *dataset.inputs.values()]
+    fold = _with_sample(splits)
+    arrays = [dataset.target, splits.unit, fold, splits.inner, *dataset.inputs.values()]
     arrays += [] if dataset.weights is None else [dataset.weights]
     for name, rows in ((SEARCH, ~splits.holdout), (HOLDOUT, splits.holdout)):
-        np.savez(folder / name, *(array[rows] for array in arrays))
+        texts = _packed_texts(dataset.inputs.values(), rows)
+        np.savez(folder / name, *(array[rows] for array in arrays), **texts)
 
     seen = np.flatnonzero(~splits.holdout)
     codes = dataset.target[seen].astype(int) if schema.classes else np.empty(0, int)
@@ -140,6 +160,7 @@ def write_split_data(
         rows=len(seen),
         holdout_rows=int((splits.fold == HELD_OUT).sum()),
         unscored_rows=int((splits.fold < HELD_OUT).sum()),
+        unsampled_rows=int((fold == UNSAMPLED).sum()),
         time_column=dataset.time_column,
         group_column=dataset.group_column,
         holdout_is_test_file=bool(dataset.test_rows),
@@ -155,6 +176,13 @@ def write_split_data(
     return about
 
 
+def _with_sample(splits: Splits) -> np.ndarray:
+    """Return the folds, with a random sample of them alone left to the search of a large table."""
+    fold, rows = splits.fold.copy(), np.flatnonzero(~splits.holdout)
+    fold[np.delete(rows, sample_rows(len(rows), MAX_SAMPLED_ROWS))] = UNSAMPLED
+    return fold
+
+
 def copy_run_data(source: Path, metric: MetricName | None, folder: Path) -> DataSummary:
     """Copy the rows, folds and holdout for a new run, which may use another metric."""
     about = DataSummary.read(source)
@@ -168,9 +196,30 @@ def read_run_data(folder: Path, about: DataSummary, file: str = SEARCH) -> Store
     """Read the search's rows, or those of the file HOLDOUT."""
     names = [summary.name for summary in about.inputs]
     with np.load(folder / file) as stored:
-        arrays = [stored[f"arr_{index}"] for index in range(len(stored.files))]
-    inputs = dict(zip(names, arrays[4:], strict=False))
+        arrays = [stored[key] for key in stored.files if key.startswith("arr_")]
+        inputs = {
+            name: with_texts(arrays[4 + at], _unpacked_texts(stored, at))
+            for at, name in enumerate(names)
+        }
     return StoredRows(inputs, *arrays[:4], *arrays[4 + len(names) :])
+
+
+def _packed_texts(inputs: Iterable[np.ndarray], rows: np.ndarray) -> dict[str, Any]:
+    """Return arrays that hold the strings of `rows` and no others, each once, as lines of UTF-8."""
+    arrays = {}
+    for at, texts in enumerate(map(texts_of, inputs)):
+        if texts:
+            distinct, arrays[f"index_{at}"] = texts[rows].distinct()
+            lines = "\n".join(distinct.tolist()).encode(errors="surrogatepass")
+            arrays[f"strings_{at}"] = np.frombuffer(lines, np.uint8)
+    return arrays
+
+
+def _unpacked_texts(stored: Mapping[str, np.ndarray], at: int) -> Texts | None:
+    if f"index_{at}" not in stored:
+        return None
+    lines = stored[f"strings_{at}"].tobytes().decode(errors="surrogatepass")
+    return Texts(Corpus(lines.split("\n")), stored[f"index_{at}"])
 
 
 def _checked_metric(metric: MetricName | None, schema: Schema) -> MetricName:

@@ -6,6 +6,7 @@ with what it learned. Every other term is computed over all rows, block by block
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -54,7 +55,7 @@ class Executor(TermRunner):
         if self.broken(term):
             return None
         with self.running(term):
-            fit = LearningFit(self.samples.training_rows(split))
+            fit = self._learning_fit(split)
             value = invoke(term, batch, fit, y=self.samples.y[split.train].float(), **provided)
             weights = value.reshape(-1).double()
             if not (weights.isfinite().all() & (weights >= 0).all() & (weights > 0).any()):
@@ -97,8 +98,13 @@ class Executor(TermRunner):
             if term.key in blockwise.whole and not self.broken(term):
                 value, seconds = blockwise.whole[term.key], blockwise.seconds[term.key]
                 self.cache.put(self._key(term, split), value, value.nbytes, seconds, [term.key])
+                self.seconds[self._key(term, split)] = seconds
                 if term.key in wanted:
                     held[term.key] = value
+
+    def _learning_fit(self, split: Split) -> LearningFit:
+        training = self.samples.training_rows(split)
+        return LearningFit(replace(training, cores=self.cores, check_time=self.check_time))
 
     def _fit(self, term: Term, split: Split, held: dict[str, Tensor]) -> list[Learned] | None:
         if self.broken(term):
@@ -108,7 +114,7 @@ class Executor(TermRunner):
         others[split.train] = False
         started = time.perf_counter()
         with self.running(term):
-            fit = LearningFit(self.samples.training_rows(split))
+            fit = self._learning_fit(split)
             learned, tape = invoke(term, self.batch(split.train, split, held), fit), fit.tape
             value = allocate(learned, total)
             value[split.train] = learned
@@ -129,6 +135,6 @@ class Executor(TermRunner):
             size = sum(tensor.nbytes for state in tape for tensor in state.values())
             self.cache.put(("tape", *key), tape, size, seconds, [term.key])
             self.cache.put(key, value, value.nbytes, seconds, [term.key])
-            held[term.key] = value
+            held[term.key], self.seconds[key] = value, seconds
             return tape
         return None

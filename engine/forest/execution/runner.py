@@ -1,5 +1,6 @@
 """The runner divides rows into blocks, reports which lambda is running, and records failures."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -17,6 +18,10 @@ _BLOCK_ELEMENTS = {"cpu": 2**19, "cuda": 2**26}
 _MAX_BLOCK_ROWS = {"cpu": 2**15, "cuda": 2**22}
 
 
+class OutOfTime(BaseException):
+    """The step's deadline has passed. No handler of a lambda's own errors may catch this."""
+
+
 class TermRunner:
     """This holds what all terms of a step share. A term that fails is noted in `faults`."""
 
@@ -29,6 +34,9 @@ class TermRunner:
         self.timeout = timeout
         self._report = report
         self._last_report = 0.0
+        self.cores = 1  # A learner may train this many models side by side.
+        self.deadline = math.inf  # by time.monotonic
+        self.seconds: dict[tuple[str, str], float] = {}  # what each term took, by key and split
         self.begin()
 
     def begin(self, frugal: bool = False) -> None:
@@ -40,8 +48,13 @@ class TermRunner:
         self.faults: dict[str, TermError] = {}
         self._checked: set[frozenset[str]] = set()
 
+    def check_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+
     def beat(self) -> None:
         """Send a heartbeat, unless one was sent recently."""
+        self.check_time()
         if time.monotonic() > self._last_report + min(1.0, self.timeout / 4):
             self._last_report = time.monotonic()
             self._report([])

@@ -30,11 +30,16 @@ class FinalFit:
     """
 
     def __init__(
-        self, executor: Executor, metric: str, state: IslandState, notes: list[str]
+        self,
+        executor: Executor,
+        metric: str,
+        state: IslandState,
+        notes: list[str],
+        final: bool = True,
     ) -> None:
         rows, device = np.arange(len(executor.samples.y)), executor.samples.device
         self._executor, self._notes = executor, notes
-        self._split = executor.samples.split("all", 0, rows, rows[:2])
+        self._split = replace(executor.samples.split("all", 0, rows, rows[:2]), final=final)
         self._validation = CrossValidation(executor, [self._split], metric)
         # The last fold's copy has seen the most rows in time order, and as many as any otherwise.
         last = {name: freeze(thaw(copies, device)[-1:]) for name, copies in state.trained.items()}
@@ -85,7 +90,10 @@ class FinalFit:
             is_output = term in self._plan.outputs
             name = f"@{term.alternative.id}" if is_output else term.alternative.node
             if not term.inline:
-                states |= {f"fit {name} {i}": s for i, s in enumerate(executor.tape(term, split))}
+                states |= {
+                    f"fit {name} {i}": _as_tensors(s)
+                    for i, s in enumerate(executor.tape(term, split))
+                }
             if is_output:
                 value = executor.values([term], split)[term.key][split.train]
                 states[name] = learn_block_scaling(value.reshape(len(value), -1).float())
@@ -100,6 +108,11 @@ class FinalFit:
                 for group, state in states.items()
             },
         )
+
+
+def _as_tensors(state: Learned) -> Learned:
+    plain = {name: value for name, value in state.items() if name != "native"}
+    return plain | state["native"].tensors() if "native" in state else plain
 
 
 def live_model(fitted: FittedGraph, schema: dict) -> Model:

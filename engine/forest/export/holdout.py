@@ -42,12 +42,16 @@ def conclude(
         if about.unscored_rows
         else holdout
     )
-    predicted, fitted = _predict(fit, about, scored)
-    score, state = _compare(predicted, about, search.y, scored), fit.state
+    if about.holdout_rows:
+        predicted, fitted = _predict(fit, about, scored)
+        score = _compare(predicted, about, search.y, scored)
+    else:
+        score, fitted = HoldoutScore(), fit.graph()
+    state = fit.state
     del fit  # Its cache is not needed for the next fit.
     if not about.holdout_is_test_file:
         rows = search.map(lambda *parts: np.concatenate(parts), holdout)
-        if about.in_time or about.grouped:
+        if about.holdout_rows and (about.in_time or about.grouped):
             score = replace(score, random_split=_random_score(executor_for, about, state, rows))
         fitted = FinalFit(executor_for(rows, about), about.metric, state, notes).graph()
     return replace(score, notes=tuple(dict.fromkeys(notes))), fitted
@@ -119,7 +123,11 @@ def _random_score(
     rows = replace(rows, inner=turn // HOLDOUT_PARTS % INNER_FOLDS)
     train, test = rows.map(lambda array: array[~held]), rows.map(lambda array: array[held])
     fit = FinalFit(
-        executor_for(train, about.model_copy(update={"in_time": False})), about.metric, state, []
+        executor_for(train, about.model_copy(update={"in_time": False})),
+        about.metric,
+        state,
+        [],
+        final=False,
     )
     predicted = _predict(fit, about, test)[0]
     score = float(

@@ -92,6 +92,8 @@ class IslandState:
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
     island: int = 0
     islands: int = 1
+    finishing_seconds: float = 0.0  # The final fit of this graph should take about this long.
+    seconds_allowed: float | None = None  # The next step is abandoned once it has taken this long.
 
     def adopting(self, migrant: "IslandState") -> "IslandState":
         """Return this island with the migrant's graph and trained globals (EvoForest section 3)."""

@@ -35,7 +35,7 @@ def gaussian_process(
     """
     if smoothness not in (0.5, 1.5, 2.5, math.inf):
         raise ValueError(f"smoothness must be 0.5, 1.5, 2.5 or math.inf, not {smoothness!r}")
-    targets, classes, inner, _ = training
+    targets, classes, inner = training.targets, training.classes, training.inner
     order = torch.as_tensor(np.random.default_rng(seed).permutation(len(x)), device=x.device)
     used = order[: max(count, _MAX_ELEMENTS // count)]
     state = learn_scaling(x[used])
@@ -53,9 +53,16 @@ def gaussian_process(
     projected = whitened @ y
     left_out = torch.empty_like(y)
     for fold in range(INNER_FOLDS):
+        training.check_time()
         in_fold = whitened[:, held := inner[used] == fold]
-        solved = torch.linalg.solve_ex(eye - in_fold @ in_fold.T, projected - in_fold @ y[held])
-        left_out[held] = start + in_fold.T @ solved.result
+        rest, size = projected - in_fold @ y[held], in_fold.shape[1]
+        if size < len(eye):  # The smaller of two equivalent systems is solved.
+            own = torch.linalg.solve_ex(eye[:size, :size] - in_fold.T @ in_fold, in_fold.T @ rest)
+            left_out[held] = start + own.result
+        else:
+            left_out[held] = (
+                start + in_fold.T @ torch.linalg.solve_ex(eye - in_fold @ in_fold.T, rest).result
+            )
     state |= {
         "scale": state["scale"] * relevance,
         "centres": centres,
@@ -66,7 +73,7 @@ def gaussian_process(
         n_classes = max(2, targets.shape[1])
         labels = targets[used].argmax(1) if n_classes > 2 else (targets[used, 0] > 0).long()
         link = learn_link(left_out, labels, n_classes, "")
-        state |= {"slope": link["slope"], "bias": link["bias"]}
+        state |= {name: link[name] for name in ("slope", "log_slope", "bias")}
     values = targets.new_empty(targets.shape)
     values[used] = calibrated(left_out, state)
     values[order[len(used) :]] = process_prediction(x[order[len(used) :]], state, smoothness)

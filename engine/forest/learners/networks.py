@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from evogrove.engine.forest.dataset.samples import TrainingRows, sample_of
-from evogrove.engine.forest.dataset.splits import INNER_FOLDS
 from evogrove.engine.forest.learners.scaling import learn_scaling
 from evogrove.engine.forest.runtime.fit_apply import (
     Learned,
@@ -30,20 +29,19 @@ def train_networks(training: TrainingRows, x: Tensor, width: int, steps: int, se
 
     The rows of that fold serve for early stopping, and get their `out_of_fold` values from it.
     """
-    targets, classes, inner, counts = training
+    targets, classes, inner = training.targets, training.classes, training.member
+    members = int(inner.max()) + 1
     rng = np.random.default_rng(seed)
     scaling = learn_scaling(x[sample_of(x, 100_000)])
     z, y = scaled(x, scaling).float(), targets.float()
-    counts = counts.float()[:, None]
-    weights = _starting_weights(z.shape[1], width, y.shape[1], rng, x.device)
+    counts = training.weights.float()[:, None]
+    weights = _starting_weights(members, z.shape[1], width, y.shape[1], rng, x.device)
     folds = inner.numpy(force=True)
-    fold_rows = [np.flatnonzero(folds == fold) for fold in range(INNER_FOLDS)]
-    if not all(map(len, fold_rows)):
-        raise ValueError("fit.network needs more distinct training rows")
+    fold_rows = [np.flatnonzero(folds == fold) for fold in range(members)]
     batch = min(256, max(32, len(x) // 16))
 
     def draw_rows(held_out: bool, count: int) -> Tensor:
-        pools = (np.flatnonzero((folds == fold) == held_out) for fold in range(INNER_FOLDS))
+        pools = (np.flatnonzero((folds == fold) == held_out) for fold in range(members))
         drawn = [np.resize(rng.permutation(pool), count) for pool in pools]
         return torch.as_tensor(np.stack(drawn), device=x.device)
 
@@ -63,6 +61,7 @@ def train_networks(training: TrainingRows, x: Tensor, width: int, steps: int, se
             error = expected_target(total.detach(), classes, -1) - y[taken]
             total.backward(error * counts[taken] / batch)
         optimiser.step()
+        training.check_time()
         if step * _CHECKS % steps < _CHECKS:
             predicted = expected_target(network_outputs(z[held], weights), classes, -1)
             if (loss := float(((predicted - y[held]).square() * counts[held]).sum())) < best_loss:
@@ -77,20 +76,25 @@ def train_networks(training: TrainingRows, x: Tensor, width: int, steps: int, se
 
 
 def _starting_weights(
-    columns: int, width: int, outputs: int, rng: np.random.Generator, device: torch.device
+    members: int,
+    columns: int,
+    width: int,
+    outputs: int,
+    rng: np.random.Generator,
+    device: torch.device,
 ) -> Learned:
     """Draw the initial weights, including periodic embeddings (Gorishniy et al., 2022)."""
     waves = _FREQUENCIES if columns <= _MAX_EMBEDDED_COLUMNS else 0
     sizes = [columns * (1 + waves), *[width] * _LAYERS, outputs]
     weights = {
-        "gate": np.ones((INNER_FOLDS, 1, columns)),
-        "frequency": rng.normal(0, 0.25, (INNER_FOLDS, 1, columns, waves)),
-        "phase": rng.uniform(0, math.tau, (INNER_FOLDS, 1, columns, waves)),
+        "gate": np.ones((members, 1, columns)),
+        "frequency": rng.normal(0, 0.25, (members, 1, columns, waves)),
+        "phase": rng.uniform(0, math.tau, (members, 1, columns, waves)),
     }
     for layer, shape in enumerate(pairwise(sizes)):
         spread = math.sqrt((2 if layer < _LAYERS else 0.1) / shape[0])
-        weights[f"weight {layer}"] = rng.normal(0, spread, (INNER_FOLDS, *shape))
-        weights[f"bias {layer}"] = np.zeros((INNER_FOLDS, 1, shape[1]))
+        weights[f"weight {layer}"] = rng.normal(0, spread, (members, *shape))
+        weights[f"bias {layer}"] = np.zeros((members, 1, shape[1]))
     return {
         name: torch.tensor(value, dtype=torch.float32, device=device, requires_grad=True)
         for name, value in weights.items()

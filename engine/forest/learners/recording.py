@@ -31,5 +31,11 @@ class LearningFit(Fit):
             check_range(name, options[name], low, high)
         with torch.no_grad():
             state: Learned = _LEARNERS[helper](self._training, values, **options)
-        self.tape.append({k: v.detach() for k, v in state.items() if k != "out_of_fold"})
+        self.tape.append(
+            {
+                k: v.detach() if isinstance(v, Tensor) else v
+                for k, v in state.items()
+                if k != "out_of_fold"
+            }
+        )
         return state

@@ -11,11 +11,14 @@ That is used for those rows alone, and is not stored. docs/architecture.md lists
 class Helper:
     """A helper's `learner` is "module:function" in this package, or empty if it learns nothing.
 
+    One that `predicts` gives a prediction of the target.
     Each of `ranges` gives the least and the greatest value of a learner's whole-number option.
     """
 
-    def __init__(self, learner: str = "", **ranges: tuple[int, int]) -> None:
-        self.learner, self.ranges = learner, ranges
+    def __init__(
+        self, learner: str = "", predicts: bool = False, **ranges: tuple[int, int]
+    ) -> None:
+        self.learner, self.predicts, self.ranges = learner, predicts, ranges
 
 
 HELPERS = {
@@ -31,13 +34,22 @@ HELPERS = {
     "group_mean": Helper("categorical:group_mean"),
     "target_encode": Helper("categorical:target_encode"),
     "leaves": Helper("trees:random_trees", trees=(1, 2048), depth=(1, 8)),
-    "boost": Helper("trees:boost", depth=(1, 8)),
-    "kernel": Helper("gaussian_process:gaussian_process", count=(1, 4096)),
-    "network": Helper("networks:train_networks", width=(1, 1024), steps=(20, 50_000)),
+    "boost": Helper("boosting:boost", predicts=True, depth=(1, 8)),
+    "linear": Helper("linear:ridge", predicts=True),
+    "kernel": Helper("gaussian_process:gaussian_process", predicts=True, count=(1, 4096)),
+    "network": Helper(
+        "networks:train_networks", predicts=True, width=(1, 1024), steps=(20, 50_000)
+    ),
+    "text_linear": Helper("text:linear_model", predicts=True),
+    "text_components": Helper("text:components", count=(1, 256)),
+    **dict.fromkeys(("text_matches", "text_length"), Helper()),
     "convolve": Helper("rocket:draw_kernels", count=(1, 16_000)),
     "shapelets": Helper("rocket:draw_shapelets", count=(1, 16_000)),
     **dict.fromkeys(("compete", "intervals", "msrf", "stretch", "sorted", "normal"), Helper()),
 }
+
+
+ENSEMBLES = ("boost", "network")  # These train a model for each part of the inner folds.
 
 
 def check_range(name: str, value: object, low: int, high: int) -> None:

@@ -35,3 +35,22 @@ def gappy(about: DataSummary) -> list[str]:
     """Return the numeric columns that have some missing values."""
     names = set(numbers(about))
     return [s.name for s in about.inputs if s.name in names and 0 < s.missing < 1]
+
+
+def calendar(about: DataSummary) -> list[dict[str, str]]:
+    """Return for each date the expressions of its hour, weekday and season, where it has them."""
+    found = []
+    for column in about.data_schema.columns:
+        if column.kind != "date" or column.name not in numbers(about):
+            continue
+        own = next(summary for summary in about.inputs if summary.name == column.name)
+        # A date is the days since a Monday. The small addend undoes float32's rounding.
+        days, span, parts = f"input[{column.name!r}]", own.high - own.low, {}
+        if own.distinct > span + 1 or any(value % 1 for value in (own.low, own.median, own.high)):
+            parts["hour"] = f"(({days} + 0.001) % 1 * 24).floor()"
+        if span >= 14 and own.distinct > span / 7 + 1:
+            parts["weekday"] = f"({days} + 0.001).floor() % 7"
+        if span >= 365:
+            parts["season"] = f"({days} + {column.offset % 365.2425:.2f}) % 365.2425 / 365.2425"
+        found.append(parts)
+    return found

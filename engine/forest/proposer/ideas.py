@@ -10,12 +10,13 @@ import numpy as np
 from evogrove.engine.forest.dataset.storage import DataSummary, InputSummary
 from evogrove.engine.forest.graph.island_state import IslandState
 from evogrove.engine.forest.graph.structure import Alternative
+from evogrove.engine.forest.learners.registry import HELPERS
 from evogrove.engine.forest.proposer import expressions
 from evogrove.engine.forest.proposer.series_text import Nodes
 
 T = TypeVar("T")
 
-LEARNERS = ("boost", "kernel", "network")
+LEARNERS = tuple(name for name, helper in HELPERS.items() if helper.predicts)
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Idea:
     nodes: Nodes = field(default_factory=dict)
     globals: dict[str, str] = field(default_factory=dict)
     remove: Sequence[str] = ()
+    seconds: float = 0.0  # Its learners should take about this long in the folds, on 2 cores.
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class MoveContext:
     about: DataSummary
     state: IslandState
     rng: np.random.Generator
+    first_try: bool = True  # The move has not been made in this run yet.
 
     def one_of(self, options: Sequence[T]) -> T:
         return options[int(self.rng.integers(len(options)))]
@@ -47,10 +50,9 @@ class MoveContext:
         """Count the outputs that call this `fit` helper."""
         return sum(_calls(output, helper) for output in self.state.graph.outputs)
 
-    def first_or_any(self, helper: str, options: Sequence[T]) -> T:
-        """Return the first option, which suits most data, on a helper's first try, else any."""
-        untried = not self.uses(helper) and self.state.steps < 8
-        return options[0] if untried else self.one_of(options)
+    def first_or_any(self, options: Sequence[T]) -> T:
+        """Return the first option, which suits most data, on a move's first try, and else any."""
+        return options[0] if self.first_try else self.one_of(options)
 
     @cached_property
     def summaries(self) -> dict[str, InputSummary]:

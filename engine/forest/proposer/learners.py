@@ -1,8 +1,10 @@
 """These moves pass many columns of a table to a `fit` helper that learns."""
 
 import math
+from dataclasses import replace
 
-from evogrove.engine.forest.proposer import expressions
+from evogrove.engine.forest.effort import members_for
+from evogrove.engine.forest.proposer import expressions, text
 from evogrove.engine.forest.proposer.ideas import Idea, MoveContext
 from evogrove.engine.forest.proposer.series_text import Nodes
 
@@ -18,21 +20,33 @@ def _listed(context: MoveContext, form: str, names: list[str]) -> list[str]:
 
 
 def _column_nodes(context: MoveContext) -> Nodes:
-    """Return the nodes `numbers`, of ordered columns, and `groups`, of indicator columns."""
+    """Return the nodes `numbers` (ordered columns), `groups` (indicators) and `codes`."""
     about = context.about
     numbers = context.numbers()[:_MAX_COLUMNS]
     categories = expressions.categories(about)[:_MAX_COLUMNS]
-    if not numbers and not categories:
+    if not numbers and not categories and not text.text_columns(about):
         numbers = [summary.name for summary in about.inputs][:_MAX_COLUMNS]
     many = [name for name in categories if context.summaries[name].distinct > _FEW_LEVELS]
-    if about.rows * sum(context.summaries[name].distinct for name in categories) > _MAX_ELEMENTS:
+    if (
+        about.rows * sum(min(64, context.summaries[name].distinct) for name in categories)
+        > 4 * _MAX_ELEMENTS
+    ):
         many = categories
     few = [name for name in categories if name not in many]
+    derived = [part for parts in expressions.calendar(about) for part in parts.values()]
+    derived += text.text_columns(about)
     parts = {
         "numbers": _listed(context, "input[c]", numbers)
-        + _listed(context, "fit.target_encode(input[c])", many),
+        + _listed(
+            context,
+            "fit.target_encode(input[c])",
+            many if len(about.class_counts) <= _FEW_LEVELS else [],
+        )
+        + _listed(context, "fit.count(input[c])", many)
+        + [f"[{', '.join(derived)}]"] * bool(derived),
         "groups": _listed(context, "fit.one_hot(input[c])", few)
         + _listed(context, "input[c].isnan().float()", expressions.gappy(about)[:_MAX_COLUMNS]),
+        "codes": _listed(context, "input[c]", categories),
     }
     return {
         name: (f"lambda input: torch.column_stack({' + '.join(lists)})",)
@@ -41,21 +55,63 @@ def _column_nodes(context: MoveContext) -> Nodes:
     }
 
 
+def _additive(context: MoveContext, nodes: Nodes) -> Nodes:
+    """Return a node for an additive model's prediction. Trees are slow to learn a sum."""
+    knots = 4 if context.about.rows < 2000 else 8
+    if (
+        _columns(context) * knots > _MAX_COLUMNS * 2
+        or len(context.about.class_counts) > _FEW_LEVELS
+    ):
+        return {}
+    forms = {"numbers": f"fit.spline(numbers, {knots}), numbers", "groups": "groups"}
+    read = [name for name in forms if name in nodes]
+    return {
+        "additive": (
+            f"lambda {', '.join(read)}: fit.linear([{', '.join(forms[n] for n in read)}])",
+        )
+    }
+
+
+def _columns(context: MoveContext) -> int:
+    about = context.about
+    return (
+        min(
+            _MAX_COLUMNS,
+            5 * len(text.text_columns(about))
+            + len(context.numbers())
+            + 3 * len(expressions.categories(about)),
+        )
+        or 1
+    )
+
+
+def _work(context: MoveContext) -> float:
+    """Return the rows that a costly learner's models train on in all folds, in millions."""
+    rows = context.about.sampled_rows
+    return 2e-6 * rows * (members_for(rows, final=False) - 1)
+
+
 def _idea(
     context: MoveContext,
     summary: str,
     call: str,
+    nodes: Nodes,
+    seconds: float,
     *,
     ranked: bool = False,
-    more: Nodes | None = None,
 ) -> Idea:
-    """Apply `call` to all the columns, and half the time to the best formulas so far as well."""
-    nodes = _column_nodes(context) | (more or {})
-    if context.rng.random() < 0.5:
-        nodes |= context.terms(4, widest=1, derived=True)
-    columns = [f"fit.rank({name})" if ranked and name != "groups" else name for name in nodes]
-    output = f"lambda {', '.join(nodes)}: " + call.format(x=f"[{', '.join(columns)}]")
-    return Idea(summary, [output], nodes)
+    """Apply `call` to the `nodes`, and at times to the best formulas so far as well."""
+    if context.first_try or context.rng.random() < 0.5:
+        nodes = nodes | context.terms(4, widest=1, derived=True)
+    read = [name for name in nodes if name != "codes" or "{codes}" in call]
+    columns = [
+        f"fit.rank({name})" if ranked and name != "groups" else name
+        for name in read
+        if name != "codes"
+    ]
+    codes = ", categories=codes" * ("codes" in nodes)
+    output = f"lambda {', '.join(read)}: " + call.format(x=f"[{', '.join(columns)}]", codes=codes)
+    return Idea(summary, [output], nodes, seconds=seconds)
 
 
 def _width(context: MoveContext, options: list[int]) -> int:
@@ -63,21 +119,63 @@ def _width(context: MoveContext, options: list[int]) -> int:
     return max(4, min(context.one_of(options), rows // 2, _MAX_ELEMENTS // rows))
 
 
-def boosted_rules(context: MoveContext, pairs: Nodes | None = None) -> Idea:
-    if context.about.rows > _LARGE_ROWS:
-        depth = context.first_or_any("boost", [6, 5, 6, 7])
-        rate = 0.4 if context.about.rows > _HUGE_ROWS else 0.15
-    else:
-        depth = context.first_or_any("boost", [4, 1, 2, 3, 5, 6])
-        rate = context.first_or_any("boost", [0.07, 0.15])
-    call = f"fit.boost({{x}}, {depth}, {rate}, seed={context.seed()})"
-    summary = f"boosted rules of depth {depth}" + (" on pairs of columns" if pairs else "")
-    return _idea(context, summary, call, more=pairs)
+def _boosting(
+    context: MoveContext, summary: str, nodes: Nodes, depths: list[int], options: str
+) -> Idea:
+    about = context.about
+    depth, targets = context.first_or_any(depths), max(1, len(about.class_counts))
+    trees = targets if targets > 2 else 1
+    effort = _work(context) * (10 + _columns(context)) * trees
+    rate = 0.2 if effort > 12 or about.rows > 200_000 else 0.1 if effort > 1 else 0.05
+    call = f"fit.boost({{x}}, {depth}, {rate}, seed={context.seed()}{options})"
+    seconds = (0.02 * effort + 0.01 * trees) / rate
+    return _idea(context, f"{summary} of depth {depth}", call, nodes, seconds)
+
+
+def _depths(context: MoveContext) -> list[int]:
+    return [6, 5, 7, 4] if context.about.rows > _LARGE_ROWS else [4, 2, 3, 5, 6]
+
+
+def boosted_rules(context: MoveContext, pairs: Nodes | None = None, options: str = "") -> Idea:
+    nodes = _column_nodes(context) | (pairs or {})
+    if "numbers" in nodes:
+        nodes.pop("groups", None)  # The trees take the categories as they are.
+    summary = "boosted rules" + (" on pairs of columns" if pairs else "")
+    return _boosting(context, summary, nodes, _depths(context), "{codes}" + options)
+
+
+def smooth_rules(context: MoveContext) -> Idea:
+    """Boost trees whose cuts are random, which smooths them, on top of an additive model."""
+    nodes = _column_nodes(context)
+    depths = [depth + (depth < 6) for depth in _depths(context)]
+    return _boosting(
+        context,
+        "boosted random cuts",
+        nodes | _additive(context, nodes),
+        depths,
+        ", random_cuts=True",
+    )
+
+
+def multiplied_rules(context: MoveContext) -> Idea | None:
+    """Boost on the scale of the logarithm, where the target is a count or a skewed amount."""
+    y = context.about.target
+    if context.about.class_counts or y.low < 0 or y.high - y.median < 2 * (y.median - y.low):
+        return None
+    idea = boosted_rules(context, options=", loss='poisson'")
+    return replace(idea, summary=f"multiplicative {idea.summary}")
+
+
+def additive_model(context: MoveContext) -> Idea | None:
+    """Fit one ridge to splines and marks of all columns, which is steadier than choosing some."""
+    nodes = _column_nodes(context)
+    additive = _additive(context, nodes)
+    return Idea("an additive model", additive["additive"], nodes) if additive else None
 
 
 def oblique_rules(context: MoveContext) -> Idea | None:
     """Boost on sums, differences and ratios, because a tree splits on one column at a time."""
-    most = min(_PAIRED_COLUMNS, math.isqrt(_MAX_ELEMENTS // context.about.rows) // 2)
+    most = min(_PAIRED_COLUMNS, math.isqrt(4 * _MAX_ELEMENTS // context.about.rows) // 3)
     if len(names := context.pick(context.numbers(3), most)) < 2:
         return None
     pairs = (
@@ -91,23 +189,31 @@ def oblique_rules(context: MoveContext) -> Idea | None:
 
 def process(context: MoveContext) -> Idea | None:
     """Fit a Gaussian process. It is slow and approximate on many rows, so there it comes late."""
-    if context.about.rows > _LARGE_ROWS and context.state.steps < 30:
+    rows = context.about.sampled_rows
+    if rows > _LARGE_ROWS and context.state.steps < 12:
         return None
-    smoothness = context.first_or_any("kernel", ["1.5", "0.5", "math.inf"])
+    smoothness = context.first_or_any(["1.5", "0.5", "math.inf"])
     count = 256 if context.about.rows > _HUGE_ROWS else 1024
     call = f"fit.kernel({{x}}, {smoothness}, {count}, seed={context.seed()})"
-    ranked = context.first_or_any("kernel", [True, False])
-    return _idea(context, "a Gaussian process", call, ranked=ranked)
+    seconds = 1.5 * min(1, rows / 960) ** 2 + 2e-10 * min(rows, 25_000) * min(rows, count) ** 2
+    ranked = context.first_or_any([True, False])
+    return _idea(
+        context, "a Gaussian process", call, _column_nodes(context), seconds, ranked=ranked
+    )
 
 
 def network(context: MoveContext) -> Idea:
     """Train neural networks, and train them for longer after each one that has helped."""
     large = context.about.rows > _LARGE_ROWS
-    doublings = min(context.uses("network"), 1 + context.state.steps // 40, 4)
+    doublings = min(context.uses("network"), 1 + context.state.steps // 20, 4)
     steps = (1000 if large else 500) << doublings
     width = 128 if large and context.uses("network") else 64
     call = f"fit.network({{x}}, {width}, {steps}, seed={context.seed()})"
-    return _idea(context, f"networks of width {width}", call, ranked=context.rng.random() < 0.3)
+    ranked = context.first_or_any([False, False, True])
+    seconds = 3e-3 * steps * width / 64
+    return _idea(
+        context, f"networks of width {width}", call, _column_nodes(context), seconds, ranked=ranked
+    )
 
 
 def local_kernel(context: MoveContext) -> Idea | None:
@@ -124,7 +230,7 @@ def random_rules(context: MoveContext) -> Idea:
     depth = context.one_of([2, 3, 4])
     trees = max(1, _width(context, [128, 256]) >> depth)
     call = f"fit.leaves({{x}}, {trees}, {depth}, seed={context.seed()})"
-    return _idea(context, f"random rules of depth {depth}", call)
+    return _idea(context, f"random rules of depth {depth}", call, _column_nodes(context), 0)
 
 
 def projection(context: MoveContext) -> Idea | None:

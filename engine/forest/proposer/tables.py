@@ -3,14 +3,17 @@
 from evogrove.engine.forest.proposer import formulas, learners
 from evogrove.engine.forest.proposer.ideas import Move
 
-# Formulas come first: what they can explain is then not credited to a learner.
+# Untried moves are made in this order, so that a strong model comes in the first seconds.
 MOVES: dict[str, Move] = {
-    "formula/terms": formulas.terms,
-    "formula/composite": formulas.composites,
+    "rule/smooth": learners.smooth_rules,
     "rule/boosted": learners.boosted_rules,
+    "formula/terms": formulas.terms,
     "learned/network": learners.network,
-    "rule/oblique": learners.oblique_rules,
+    "rule/multiplicative": learners.multiplied_rules,
     "kernel/process": learners.process,
+    "formula/additive": learners.additive_model,
+    "rule/oblique": learners.oblique_rules,
+    "formula/composite": formulas.composites,
     "formula/simplification": formulas.simplification,
     "group/curve": formulas.group_curves,
     "formula/difference": formulas.differences,

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from evogrove.engine.forest.runtime.boosted_trees import tree_columns, tree_sums
 from evogrove.engine.forest.runtime.msrf import multi_space_features
 from evogrove.engine.forest.runtime.signals import (
     as_series,
@@ -19,8 +20,11 @@ from evogrove.engine.forest.runtime.signals import (
     shapelet_matches,
     stretched,
 )
+from evogrove.engine.forest.runtime.text import Texts, count_matches, known_tf_idf, texts_of
 
-Learned = dict[str, Tensor]  # This is the state that one call of a helper learned.
+Learned = dict[str, Any]
+"""These tensors are what one call of a helper learned. During a search, `native` may stand for some
+of them: a library's own model, whose `tensors()` gives them."""
 Columns = Tensor | Sequence[Tensor]  # Each tensor has one row per sample.
 
 
@@ -28,6 +32,24 @@ def as_columns(x: Columns) -> Tensor:
     """Join a tensor, or a list of tensors with one row per sample, into (rows, k) floats."""
     parts = [x] if isinstance(x, Tensor) else x
     return torch.cat([part.reshape(len(part), -1).float() for part in parts], 1)
+
+
+def input_tensor(values: Any, device: torch.device | None = None) -> Tensor:
+    """Convert an input from numpy, with its strings if it has any."""
+    return _carrying(torch.as_tensor(values, device=device), texts_of(values))
+
+
+def input_rows(whole: Tensor, rows: slice | Tensor) -> Tensor:
+    """Select rows of an input, with their strings if it has any."""
+    if texts := texts_of(whole):
+        texts = texts[rows if isinstance(rows, slice) else rows.numpy(force=True)]
+    return _carrying(whole[rows], texts)
+
+
+def _carrying(values: Any, texts: Texts | None) -> Tensor:
+    if texts:
+        values.texts = texts
+    return values
 
 
 def scaled(x: Tensor, state: Learned) -> Tensor:
@@ -59,17 +81,25 @@ def leaf_of(x: Tensor, state: Learned) -> Tensor:
     return node - splits
 
 
-def to_logits(scores: Tensor, slope: Tensor, bias: Tensor) -> Tensor:
+def to_logits(scores: Tensor, slope: Tensor | float, bias: Tensor | float) -> Tensor:
     """Return one logit for each class. With two classes, `scores` has a single column."""
     if scores.shape[-1] == 1:
         scores = torch.cat([-scores, scores], -1)
     return scores * slope + bias
 
 
+def log_shares(scores: Tensor) -> Tensor:
+    """Return the logarithm of each class's probability, reading scores as 2p - 1, softly."""
+    shares = to_logits(scores, 0.5, 0.5)
+    floor = 0.02 / shares.shape[-1]
+    return ((shares + (shares.square() + floor**2).sqrt()) / 2).log()
+
+
 def linked_prediction(scores: Tensor, link: Learned) -> Tensor:
     """Turn the readout's scores into calibrated logits, or into a number in the target's units."""
     if "slope" in link:
-        return to_logits(scores, link["slope"], link["bias"])
+        logits = to_logits(scores, link["slope"], link["bias"])
+        return logits + link["log_slope"] * log_shares(scores) if "log_slope" in link else logits
     return (scores * link["spread"] + link["mean"]).clamp(link["low"], link["high"])
 
 
@@ -146,11 +176,29 @@ class Fit:
         leaf = leaf_of(columns, state)
         return (leaf[:, :, None] == torch.arange(2**depth, device=leaf.device)).flatten(1).float()
 
-    def boost(self, x: Columns, depth: int = 4, rate: float = 0.1, seed: int = 0) -> Tensor:
-        def predict(columns: Tensor, state: Learned) -> Tensor:
-            return boosted_prediction(columns, state).mean(1)
+    def boost(
+        self,
+        x: Columns,
+        depth: int = 4,
+        rate: float = 0.1,
+        seed: int = 0,
+        categories: Columns = (),
+        random_cuts: bool = False,
+        loss: str = "auto",
+    ) -> Tensor:
+        x = as_columns(x)
+        codes = as_columns(categories).detach() if len(categories) else x.new_empty(len(x), 0)
 
-        return self._predicted("boost", x, predict, depth=depth, rate=rate, seed=seed)
+        def predict(numbers: Tensor, state: Learned) -> Tensor:
+            columns = tree_columns(numbers, codes, state["levels"])
+            sums = state["native"](columns) if "native" in state else tree_sums(columns, state)
+            return boosted_target(sums, state).mean(1)
+
+        options = {"depth": depth, "rate": rate, "random_cuts": random_cuts, "loss": loss}
+        return self._predicted("boost", x, predict, categories=codes, seed=seed, **options)
+
+    def linear(self, x: Columns) -> Tensor:
+        return self._predicted("linear", x, linear_prediction)
 
     def kernel(
         self, x: Columns, smoothness: float = 1.5, count: int = 1024, seed: int = 0
@@ -170,6 +218,18 @@ class Fit:
         state = self._learned(helper, columns, **options)
         values = state["out_of_fold"] if "out_of_fold" in state else predict(columns, state)
         return values.float().squeeze(1)
+
+    def text_linear(self, *columns: Tensor, tokens: str = "words") -> Tensor:
+        texts = strings_in(columns)
+        state = self._learned("text_linear", columns[0], texts=texts, tokens=tokens)
+        if "out_of_fold" in state:
+            return state["out_of_fold"].squeeze(1)
+        return text_target(text_product(texts, tokens, state) + state["bias"], state).squeeze(1)
+
+    def text_components(self, *columns: Tensor, count: int = 16, tokens: str = "words") -> Tensor:
+        texts = strings_in(columns)
+        options = {"texts": texts, "count": count, "tokens": tokens}
+        return text_product(texts, tokens, self._learned("text_components", columns[0], **options))
 
     def convolve(self, x: Tensor, count: int = 2000, seed: int = 0) -> Tensor:
         x = as_series(x)
@@ -191,6 +251,12 @@ class Fit:
 
     # The helpers below learn nothing.
 
+    def text_matches(self, column: Tensor, pattern: str) -> Tensor:
+        return column.new_tensor(count_matches(strings_in([column])[0], pattern))
+
+    def text_length(self, column: Tensor) -> Tensor:
+        return column.new_tensor(list(map(len, strings_in([column])[0].tolist())))
+
     def compete(self, x: Tensor, groups: int = 32, seed: int = 0) -> Tensor:
         return competing_kernels(as_series(x), groups, seed)
 
@@ -208,6 +274,36 @@ class Fit:
 
     def normal(self, *shape: int, seed: int = 0) -> Tensor:
         return fixed_normal(shape, seed, torch.empty(0).device)
+
+
+def strings_in(columns: Sequence[Tensor]) -> list[Texts]:
+    found = [texts for texts in map(texts_of, columns) if texts]
+    if not columns or len(found) < len(columns):
+        raise ValueError(
+            "a text helper takes input[name] itself, in the same lambda, and only for a column "
+            "that was read as text or names"
+        )
+    return found
+
+
+def text_product(texts: Sequence[Texts], tokens: str, state: Learned) -> Tensor:
+    """Multiply the columns' sparse TF-IDF rows, side by side, by the learned weights."""
+    weights, first = state["weights"], 0
+    tensor = partial(torch.as_tensor, device=weights.device)
+    total = weights.new_zeros(len(texts[0].index), weights.shape[1])
+    for at, each in enumerate(texts):
+        vocabulary, idf = (state[f"{n} {at}"].numpy(force=True) for n in ("vocabulary", "idf"))
+        distinct, inverse = each.distinct()
+        starts, columns, values = map(tensor, known_tf_idf(distinct, tokens, vocabulary, idf))
+        total += torch.nn.functional.embedding_bag(
+            columns + first, weights, starts[:-1], mode="sum", per_sample_weights=values
+        )[tensor(inverse)]
+        first += len(vocabulary)
+    return total
+
+
+def text_target(scores: Tensor, state: Learned) -> Tensor:
+    return expected_target(scores, bool(state["classes"]), -1)
 
 
 def matern(a: Tensor, b: Tensor, smoothness: float) -> Tensor:
@@ -254,16 +350,16 @@ def network_prediction(x: Tensor, state: Learned) -> Tensor:
     return expected_target(torch.cat(totals, 1), bool(state["classes"]), -1).mean(0)
 
 
-def boosted_prediction(x: Tensor, state: Learned) -> Tensor:
-    """Return each ensemble's prediction on the target's scale, as (rows, ensembles, targets)."""
-    rounds, ensembles, leaves, targets = state["values"].shape
-    first = torch.arange(rounds * ensembles, device=x.device) * leaves
-    values = state["values"].view(-1, targets)
-    sums = [
-        values[first + leaf_of(part, state)].view(len(part), rounds, ensembles, targets).sum(1)
-        for part in x.split(256)
-    ]
-    return expected_target(torch.cat(sums) + state["start"], bool(state["classes"]), -1)
+def linear_prediction(x: Tensor, state: Learned) -> Tensor:
+    parts = [scaled(part, state) @ state["weights"] for part in x.split(4096)]
+    return torch.cat(parts) + state["start"]
+
+
+def boosted_target(sums: Tensor, state: Learned) -> Tensor:
+    """Turn sums of leaves into expected targets. Under the Poisson loss they are logarithms."""
+    if "zero" in state:
+        return sums.exp() + state["zero"]
+    return expected_target(sums, bool(state["classes"]), -1)
 
 
 def expected_target(total: Tensor, classes: bool, dim: int) -> Tensor:

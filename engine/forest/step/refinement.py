@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from evogrove.engine.forest.dataset.samples import Split, sample_of
+from evogrove.engine.forest.dataset.splits import INNER_FOLDS
 from evogrove.engine.forest.execution.invocation import Batch, TermError, invoke, is_out_of_memory
 from evogrove.engine.forest.execution.scope import compiled
 from evogrove.engine.forest.execution.terms import Plan, in_order
@@ -144,7 +145,7 @@ class _TrainablePath:
 
         picked = self._usable_rows(whole)
         self._select_rows(split.train[picked], whole)
-        self.held_back = split.inner[picked] == 0
+        self.held_back = split.inner[picked] < INNER_FOLDS // 4
         if not _MIN_ROWS <= int(self.held_back.sum()) <= len(picked) - _MIN_ROWS:
             raise NotRefinedError("too few rows are free of missing values")
         frozen = tuple(term for term in plan.outputs if term not in self._outputs)

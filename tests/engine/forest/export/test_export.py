@@ -64,6 +64,8 @@ output:
   - "lambda input: fit.target_encode(input['kind'])"
   - "lambda pair: (pair[:, None] - fit.landmarks(pair, 5)).norm(dim=2)"
   - "lambda pair: fit.rbf(pair, 12)"
+  - "lambda pair: fit.linear(fit.spline(pair, 3))"
+  - "lambda input: fit.boost([input['a'], input['b']], 5, 0.3, categories=[input['kind']])"
   - "lambda pair: fit.leaves(pair, 4, 2)"
   - "lambda pair: fit.boost(pair, 2, rate=0.8)"
   - "lambda pair: fit.kernel(pair, count=32)"

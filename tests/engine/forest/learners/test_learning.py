@@ -13,7 +13,7 @@ def learn(call, x, y, classes=False):
     """The helper's values for its training rows, its state, and a function of new rows."""
     fit = LearningFit(
         TrainingRows(
-            y[:, None].double(), classes, torch.arange(len(x)) % 4, torch.ones(len(x)).double()
+            y[:, None].double(), classes, torch.arange(len(x)) % 4 * 2, torch.ones(len(x)).double()
         )
     )
     own = call(fit, x)
