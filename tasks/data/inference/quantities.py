@@ -17,6 +17,7 @@ import numpy as np
 from evogrove.engine.forest.dataset.schema import Column
 from evogrove.engine.forest.runtime.encoding import read_number
 from evogrove.engine.forest.runtime.parsing import BOUND_PATTERN, parse_number
+from evogrove.engine.text.wording import Remark
 from evogrove.tasks.data.inference.spellings import best_readings
 
 MAX_UNITS = 12
@@ -162,7 +163,7 @@ def with_size(column: Column, numbers: np.ndarray, notes: list[str]) -> Column:
         usual = float(np.median(sizes[sizes > 0]))
         if not 1 / SAFE_SIZE < usual < SAFE_SIZE:
             scale = 10.0 ** max(-300, math.floor(math.log10(usual)))
-            notes.append(f"Column {column.name!r} is divided by {scale:g}, to fit float32.")
+            notes.append(Remark(f"Column {column.name!r} is divided by {scale:g}, to fit float32."))
         if largest / scale > float(np.finfo(np.float32).max):
             notes.append(f"Column {column.name!r}: {largest:g} is cut to the limit of float32.")
     return column.model_copy(update={"largest": largest, "scale": scale})

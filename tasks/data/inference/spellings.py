@@ -9,6 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from evogrove.engine.forest.runtime.encoding import TRUTH_WORDS, cell_text, loose_text
+from evogrove.engine.text.wording import Remark
 from evogrove.tasks.data.formats.table import listed
 
 
@@ -53,7 +54,9 @@ def category_levels(name: str, counts: Counter[str], notes: list[str]) -> tuple[
             merged.append(f"{listed(texts[1:])} as {texts[0]!r}")
         levels.update(texts[:1] if cased and word else texts)
     if merged:
-        notes.append(f"Column {name!r}: read {'; '.join(merged[:3])}{'; …' * (len(merged) > 3)}.")
+        notes.append(
+            Remark(f"Column {name!r}: read {'; '.join(merged[:3])}{'; …' * (len(merged) > 3)}.")
+        )
     return tuple(sorted(levels, key=lambda text: (_natural_order(text), text)))
 
 
