@@ -98,3 +98,39 @@ async def test_an_output_that_raises_on_new_rows_is_in_no_file(serve, tmp_path, 
         Path(file).read_text() for file in finished.facts.files if file.endswith((".md", ".yaml"))
     ]
     assert len(texts) == 2 and not any("F.one_hot" in text for text in texts)
+
+
+@pytest.mark.parametrize(("positives", "search_score"), [(2, 0.5), (3, 1)])
+async def test_a_rare_class_is_learned_and_scored(serve, tmp_path, rng, positives, search_score):
+    y = rng.permutation(np.arange(40 + positives) < positives)
+    frame = pd.DataFrame({"a": 3 * y + rng.normal(size=len(y)), "b": rng.normal(size=len(y))})
+    async with serve() as session:
+        finished = await finish(session, tmp_path, frame.assign(y=y), "seed_graph: linear")
+    assert finished.facts.holdout_score > 0.7
+    assert finished.facts.best_score == pytest.approx(search_score, abs=0.1)
+    assert any("little to go on" in note for note in finished.facts.notes)
+
+
+async def test_a_metric_of_classes_makes_ratings_classes(serve, tmp_path, rng):
+    a = rng.normal(size=300)
+    frame = pd.DataFrame({"a": a, "y": np.rint(6 + a + rng.normal(0, 0.2, 300)).clip(4, 8)})
+    async with serve() as session:
+        number = await finish(session, tmp_path, frame, "seed_graph: linear")
+        classes = await finish(session, tmp_path, frame, "{seed_graph: linear, metric: accuracy}")
+    assert any("read as a number" in note for note in number.facts.notes)
+    assert any("5 classes, since the metric is accuracy" in note for note in classes.facts.notes)
+    assert model_of(classes)["predict"]({"a": [-1.2, 1.2]}).tolist() == [5, 7]
+
+
+async def test_a_refit_on_rows_that_were_all_searched_gives_a_model_and_no_score(
+    serve, tmp_path, rng
+):
+    a = rng.normal(size=150)
+    frame = pd.DataFrame({"a": a, "y": 2 * a + rng.normal(0, 0.1, 150)})
+    frame[100:].to_csv(test := tmp_path / "test.csv", index=False)
+    async with serve() as session:
+        first = await finish(session, tmp_path, frame[:100], "seed_graph: linear", test=test)
+        again = await finish(session, tmp_path, frame[:100], f"start_from: {first.facts.run_id}")
+    assert again.facts.holdout_score is None and "no holdout score" in again.text
+    rows = {"a": [-1.0, 1.0]}
+    np.testing.assert_allclose(*(model_of(run)["predict"](rows) for run in (first, again)), 1e-4)

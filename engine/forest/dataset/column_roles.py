@@ -17,6 +17,7 @@ from evogrove.engine.forest.dataset.schema import Column
 ENOUGH_VOTES = 2
 _LONG_SPAN = 15 * 365  # days
 _MAX_ROWS = 200_000
+_MAX_COLUMNS = 40
 
 
 def _words(text: str) -> frozenset[str]:
@@ -45,7 +46,8 @@ _INDIVIDUAL = _words(
 _RECURRING = _words(
     "store shop branch site country state region city town county district zip zipcode postcode "
     "postal brand make model product item sku category type class group segment department dept "
-    "channel title code agent carrier airport station age count status"
+    "division channel title job occupation neighborhood neighbourhood code agent carrier airport "
+    "station age count status"
 )
 
 
@@ -95,10 +97,14 @@ class ColumnSigns:
         return bool((steps >= 0).all() or (steps <= 0).all())
 
     @property
-    def named_as_clock(self) -> bool:
+    def is_clock(self) -> bool:
+        """Whether the name is that of a time, or the values are calendar years."""
         core = self.words - _FILLER
         if core & _ATTRIBUTE:
             return False
+        plain = self.column.kind == "number" and self.whole and not self.column.offset
+        if plain and 1900 <= np.nanmin(self.values) <= np.nanmax(self.values) <= 2100:
+            return True
         return bool(core) and (core <= _CLOCK or bool(core & {"date", "timestamp", "datetime"}))
 
     @cached_property
@@ -137,12 +143,23 @@ class ColumnSigns:
                 return True
         return False
 
+    def _follows_a_curve(self) -> bool:
+        """Return whether the target is a smooth function of the column, as on a measured grid.
+
+        Over twice the lag, the variance of a change grows twofold in a random walk, and fourfold
+        on a curve. Noise adds the same at every lag.
+        """
+        cell = self.levels[1] * min(len(self.counts), 200) // len(self.counts)
+        means = np.bincount(cell, self.targets[:, 0]) / np.bincount(cell)
+        one, two, four = (np.var(means[lag:] - means[:-lag]) for lag in (1, 2, 4))
+        return bool(four - two > 3 * (two - one))
+
     def time_votes(self) -> int:
         """Return the votes for a time of record, as against a date or number of another kind."""
         if self.column.kind not in ("date", "number") or np.isnan(self.values).mean() > 0.02:
             return 0
         if self.days is None:
-            if self.named_as_clock:
+            if self.is_clock:
                 # Months or hours that come round again do not order the rows.
                 distinct = len(self.counts)
                 in_order = self.ordered and (
@@ -154,10 +171,11 @@ class ColumnSigns:
             # In a panel the time starts again with each entity, and runs through most of its range.
             rises = np.count_nonzero(np.diff(self.values) > 0)
             stretches = 1 + min(rises, np.count_nonzero(np.diff(self.values) < 0))
-            return 2 * (
+            return 2 * bool(
                 len(self.counts) * stretches <= 2 * len(self.values)
                 and not self.numbers_the_rows
                 and self.drifts
+                and not self._follows_a_curve()
             )
         days = self.days[~np.isnan(self.days)]
         if len(days) < 5:
@@ -169,6 +187,7 @@ class ColumnSigns:
             (2, self.drifts),
             (-3, self.words & _ATTRIBUTE),
             (2, self.words & _EVENT and not self.words & _ATTRIBUTE and not long),
+            (2, np.mean(np.diff(days) % 1 > 1e-3) > 0.5 and not long),  # times of day
             (1, long and gaps.max() < 4 * np.median(gaps)),  # a regular series
             (-1, long),
             (-1, long and np.abs(share - (days - days[0]) / np.ptp(days)).max() > 0.15),
@@ -195,18 +214,23 @@ class ColumnSigns:
             return 0
         named = bool(self.words & _INDIVIDUAL) and self.words <= _INDIVIDUAL | _FILLER | _NAMING
         contiguous = np.count_nonzero(np.diff(codes)) < entities + 0.1 * (rows - entities)
-        attributes = self._has_attributes(others)
-        # A measurement repeats too, so a number needs a further sign that it is a code.
-        if not named and (
-            entities < 20 or not (contiguous or attributes or self.column.kind != "number")
-        ):
-            return 0
+        fingerprint = self._has_fingerprint(others)
+        attributes = fingerprint or self._has_attributes(others)
+        # A measurement repeats too, so a number needs a further sign that it is a code, and
+        # neighbouring codes have unrelated targets.
+        if self.column.kind == "number" and not (named or fingerprint):
+            means = np.bincount(codes, self.targets[:, 0]) / self.counts
+            if not (contiguous or attributes) or np.diff(means).var() < 0.5 * means.var():
+                return 0
         signs = [
             (3, named),
             (1, contiguous),
             (1, entities >= 50 and rows <= min(20, entities / 5) * entities),
             (1, self._within_share() < 0.15),
             (1, attributes),
+            # A few large levels beside many small ones are the mark of a category.
+            (-1, self.counts.var() > 2 * self.counts.mean() ** 2),
+            (-1, entities < 20 and not named),
             (-2, times is not None and self.persists(times)),
         ]
         return sum(votes for votes, shown in signs if shown)
@@ -223,10 +247,31 @@ class ColumnSigns:
         within = np.square(self.targets - means[codes]).sum() / (len(codes) - len(self.counts))
         return float(within / self.targets.var(0).sum())
 
+    @cached_property
+    def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+        """Some rows in the column's order, ties shuffled, and whether each equals the next."""
+        rows = np.random.default_rng(0).permutation(sample_rows(len(self.values), _MAX_ROWS // 10))
+        rows = rows[self.values[rows].argsort(kind="stable")]
+        return rows, np.diff(self.values[rows]) == 0
+
     def _has_attributes(self, others: list[np.ndarray]) -> bool:
         """Return whether another column varies between entities, and never within one."""
-        rows = sample_rows(len(self.values), _MAX_ROWS // 10)
-        rows = rows[self.values[rows].argsort()]
-        same = np.diff(self.values[rows]) == 0
+        rows, same = self._neighbours
         changes = (np.abs(np.diff(other[rows])) > 0 for other in others)
         return same.sum() > 20 and any(not c[same].any() and c[~same].mean() > 0.3 for c in changes)
+
+    def _has_fingerprint(self, others: list[np.ndarray]) -> bool:
+        """Return whether two other columns vary mostly between entities, as voices do.
+
+        Columns that follow a number's own order do not count, since it is then a measurement.
+        """
+        rows, same = self._neighbours
+        if same.sum() <= 20 or same.all():
+            return False
+        telling = 0
+        for index in sample_rows(len(others), _MAX_COLUMNS):
+            other = np.nan_to_num(others[index][rows]).astype(np.float64)
+            ranks = np.searchsorted(np.sort(other), other)
+            changes = np.square(np.diff(ranks)) / 2
+            telling += changes[same].mean() < 0.5 * min(changes[~same].mean(), ranks.var())
+        return bool(telling >= 2)

@@ -4,6 +4,7 @@ A test file settles the question, since the folds then mirror it. Without one, a
 enough votes in `column_roles` is used if `split_probes` finds that ignoring it flatters the score.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -52,7 +53,7 @@ def with_fitting_split(
         grouped = _by_group(dataset, name, table.whole[name], switch)
         unused = name not in keep and len(dataset.inputs) > 1
         dataset = _if_splittable(dataset, _without_input(grouped, name) if unused else grouped)
-    spared = {dataset.time_column, *keep, *(c.column.name for c in clocks if c.named_as_clock)}
+    spared = {dataset.time_column, *keep, *(c.column.name for c in clocks if c.is_clock)}
     for signs in table.signs:
         name = signs.column.name
         others = len(dataset.inputs) > 1 and name in dataset.inputs and name not in spared
@@ -126,7 +127,7 @@ class _Table:
     def entity(self, times: np.ndarray | None, clocks: list[ColumnSigns]) -> ColumnSigns | None:
         """Return the column of the individuals that new rows will not meet again, if any."""
         split_times = None if times is None else times[: self._rows]
-        sure = [clock for clock in clocks if clock.days is not None or clock.named_as_clock]
+        sure = [clock for clock in clocks if clock.days is not None or clock.is_clock]
         record = sure[0].values if sure and times is None else split_times
         time_columns = {clock.column.name for clock in sure}
         voted = [
@@ -186,14 +187,13 @@ def _by_group(dataset: Dataset, name: str, values: np.ndarray, switch: str) -> D
 
 
 def _if_splittable(dataset: Dataset, stricter: Dataset) -> Dataset:
-    """Return `stricter`, unless it leaves a fold with nothing to score."""
-    try:
-        split_rows(stricter, 0)
-    except UserError:
-        name = stricter.group_column or stricter.time_column
-        note = f"Rows are alike by {name!r}, but too few to split by it, so scores are too high."
-        return replace(dataset, notes=(note, *dataset.notes))
-    return stricter
+    """Return `stricter`, unless it leaves nothing to learn from, or nothing to score."""
+    with suppress(UserError):
+        if np.ptp(stricter.target[split_rows(stricter, 0).holdout]) or stricter.test_rows:
+            return stricter
+    name = stricter.group_column or stricter.time_column
+    note = f"Rows are alike by {name!r}, but too few to split by it, so scores are too high."
+    return replace(dataset, notes=(note, *dataset.notes))
 
 
 def _without_input(dataset: Dataset, name: str) -> Dataset:

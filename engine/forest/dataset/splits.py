@@ -11,10 +11,12 @@ import numpy as np
 
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.dataset.schema import Dataset
+from evogrove.engine.forest.runtime.text import texts_of
 from evogrove.engine.forest.settings import FOLDS
+from evogrove.engine.text.wording import counted
 
 HOLDOUT_PARTS = 5
-INNER_FOLDS = 4
+INNER_FOLDS = 8
 HELD_OUT, UNSCORED = -2, -3  # the folds of the holdout's rows; an ancestor searched the latter
 _SLACK = 1.25  # A part may be this many times its share of the rows.
 
@@ -26,7 +28,8 @@ class Splits:
     holdout: np.ndarray
     unit: np.ndarray
     fold: np.ndarray
-    """This fold scores the row. In time order, -1 marks the first rows, which no fold scores."""
+    """This fold scores the row. Every fold learns from the rows marked -1, and none scores them:
+    the first rows in time order, and otherwise the only unit of a class."""
     inner: np.ndarray
     """This is the inner fold, or in time order the rank in time. `inner_folds` reads it."""
     notes: tuple[str, ...]
@@ -44,6 +47,7 @@ def split_rows(
     searched = np.zeros(rows, bool) if searched is None else searched
     from_test_file = np.arange(rows) >= rows - dataset.test_rows
     unit, notes = _units(dataset, from_test_file)
+    labels = _labels(dataset)
     if dataset.test_rows or not sealed:
         holdout = from_test_file
     else:
@@ -51,21 +55,19 @@ def split_rows(
         uneven = not 1 / _SLACK <= holdout.mean() * HOLDOUT_PARTS <= _SLACK
         if dataset.times is None and (uneven or searched[holdout].any()):
             holdout = _unsearched_fifth(unit, searched, holdout)
-    if holdout.any() and searched[holdout].all():
-        raise UserError(
-            "The run named by start_from, or one before it, searched every row that could be the "
-            "holdout, so no honest score is left. Add new rows, give a `test` file of new rows, or "
-            "leave out start_from."
-        )
-    if overlap := int(searched[holdout].sum()):
+        if labels is not None and holdout.any():
+            holdout = _with_rare_classes(labels, unit, holdout, searched)
+    if 0 < (overlap := int(searched[holdout].sum())) < holdout.sum():
         notes.append(
-            f"{overlap:,} rows of the holdout are not scored: an earlier run searched them."
+            f"The holdout's score omits {counted(overlap, 'row')} that an earlier run searched."
         )
     if dataset.times is None:
-        fold = _partition(dataset, unit, ~holdout, FOLDS, seed + 1)
+        alone = _sole_units(labels, unit, ~holdout)
+        fold = _partition(dataset, unit, ~holdout & ~alone, FOLDS, seed + 1)
+        fold[alone] = -1
     else:
         fold = _partition(dataset, unit, ~holdout, FOLDS + 1, seed + 1) - 1
-    _check(dataset, unit, holdout, fold, sealed)
+    notes += _check(dataset, unit, holdout, fold, sealed)
     fold[holdout] = np.where(searched[holdout], UNSCORED, HELD_OUT)
     if dataset.times is None:
         inner = np.random.default_rng(seed).permutation(unit.max() + 1)[unit] % INNER_FOLDS
@@ -82,7 +84,8 @@ def fold_rows(fold: np.ndarray, index: int, in_time: bool) -> tuple[np.ndarray, 
 def inner_folds(inner: np.ndarray, in_time: bool) -> np.ndarray:
     """Return the inner fold of each training row. In time order they are periods, latest first."""
     if not in_time:
-        return inner
+        # A run that was stored with 4 inner folds has its rows in every second one.
+        return inner * 2 if inner.max() < INNER_FOLDS // 2 else inner
     few_times = len(np.unique(inner)) < INNER_FOLDS
     periods = time_periods(inner, INNER_FOLDS)
     if few_times or len(np.unique(periods)) < INNER_FOLDS:
@@ -100,6 +103,46 @@ def _latest(unit: np.ndarray, times: np.ndarray) -> np.ndarray:
     latest = np.full(unit.max() + 1, -np.inf)
     np.maximum.at(latest, unit, times)
     return latest
+
+
+def _labels(dataset: Dataset) -> np.ndarray | None:
+    """Return the classes to spread over the parts, or None where time or deciles decide.
+
+    A number that nearly always has one value counts as two classes: that value, and the rest.
+    """
+    if dataset.times is not None:
+        return None
+    if dataset.schema.classes:
+        return dataset.target.astype(np.int64)
+    unusual = dataset.target != np.median(dataset.target)
+    return unusual.astype(np.int64) if unusual.mean() < 0.1 else None
+
+
+def _sole_units(labels: np.ndarray | None, unit: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Mark those of `rows` whose unit holds all of some class, unless most of them do."""
+    if labels is None:
+        return np.zeros_like(rows)
+    some = np.zeros(labels.max() + 1, np.int64)
+    some[labels[rows]] = unit[rows]
+    elsewhere = np.bincount(labels[rows], unit[rows] != some[labels[rows]])
+    sole = rows & np.isin(unit, unit[rows][elsewhere[labels[rows]] == 0])
+    return sole & (2 * sole.sum() <= rows.sum())
+
+
+def _with_rare_classes(
+    labels: np.ndarray, unit: np.ndarray, holdout: np.ndarray, searched: np.ndarray
+) -> np.ndarray:
+    """Leave the search a unit of every class, and give the holdout two classes if it can."""
+    held = np.flatnonzero(holdout & ~np.isin(labels, labels[~holdout]))
+    returned = np.isin(unit, unit[held[np.unique(labels[held], return_index=True)[1]]])
+    if (holdout & ~returned & ~searched).any():
+        holdout = holdout & ~returned
+    scored = labels[holdout & ~searched]
+    if len(np.unique(scored)) == 1:
+        spare = ~holdout & ~searched & (labels != scored[0]) & ~_sole_units(labels, unit, ~holdout)
+        if len(rows := np.random.RandomState(0).permutation(np.flatnonzero(spare))):
+            holdout = holdout | (unit == unit[rows[np.bincount(unit)[unit[rows]].argmin()]])
+    return holdout
 
 
 def _unsearched_fifth(unit: np.ndarray, searched: np.ndarray, preferred: np.ndarray) -> np.ndarray:
@@ -124,12 +167,16 @@ def _unsearched_fifth(unit: np.ndarray, searched: np.ndarray, preferred: np.ndar
 
 
 def _row_hashes(dataset: Dataset) -> np.ndarray:
-    ids = {column.name for column in dataset.schema.columns if column.kind == "id"}
+    hashed = {column.name: column.text for column in dataset.schema.columns if column.kind == "id"}
+    ids = {name for name, text in hashed.items() if not text}
     names = [name for name in dataset.inputs if name not in ids] or list(dataset.inputs)
     rng = np.random.default_rng(0)
     hashes = np.zeros(len(dataset.target), np.uint64)
     for name in names:
-        values = dataset.inputs[name].reshape(len(hashes), -1)
+        values = dataset.inputs[name]
+        if name in hashed and (texts := texts_of(values)):
+            values = texts.index.astype(np.float32)  # Unlike their hashes, these never collide.
+        values = values.reshape(len(hashes), -1)
         factors = rng.integers(2**63, size=values.shape[1], dtype=np.uint64) * 2 + 1
         step = max(1, 2**20 // values.shape[1])
         for start in range(0, len(hashes), step):
@@ -146,8 +193,8 @@ def _units(dataset: Dataset, from_test_file: np.ndarray) -> tuple[np.ndarray, li
     distinct = len(np.unique(hashes[~from_test_file]))
     notes = []
     repeated = (
-        f"{task_rows - distinct:,} rows repeat another row's inputs. Equal rows stay on one side "
-        "of every split."
+        f"{task_rows - distinct:,} {'rows repeat' if task_rows - distinct > 1 else 'row repeats'} "
+        "another row's inputs. Equal rows stay on one side of every split."
     )
     ties = [] if dataset.groups is None else [dataset.groups]
     if distinct < 200 and task_rows >= 10 * distinct:
@@ -162,8 +209,8 @@ def _units(dataset: Dataset, from_test_file: np.ndarray) -> tuple[np.ndarray, li
             notes.append(repeated)
         if copies := int(np.isin(hashes[from_test_file], hashes[~from_test_file]).sum()):
             notes.append(
-                f"{copies:,} rows of the test file have the same inputs as a row of the task "
-                "file, which may flatter the holdout score."
+                f"The test file has {counted(copies, 'row')} with the same inputs as a row of the "
+                "task file, which may flatter the holdout score."
             )
     unit = _joined(rows, ties)
     if dataset.groups is not None:
@@ -199,25 +246,32 @@ def _partition(
     if dataset.times is not None:
         part = time_periods(_latest(inverse, dataset.times[rows])[inverse], parts)[first]
     else:
-        if dataset.schema.classes:
-            stratum = target[first]
-        else:
+        if (labels := _labels(dataset)) is None:
             stratum = np.digitize(target[first], np.quantile(target, np.linspace(0.1, 0.9, 9)))
+            rare = np.zeros(len(first), bool)
+        else:
+            # A unit of several classes counts for the rarest of them.
+            labels = labels[rows]
+            counts = np.bincount(labels)
+            stratum = labels[np.lexsort((counts[labels], inverse))[np.cumsum(sizes) - sizes]]
+            rare = (np.bincount(stratum) <= 2 * parts)[stratum] & (sizes * 4 * parts <= len(target))
         # RandomState's stream is frozen, so the holdout is the same under every numpy.
         tiebreak = np.random.RandomState(seed % 2**32).random_sample(len(unit))[rows][first]
         # Units of similar size go to the parts in turn, so each part gets its share of rows.
         order = np.lexsort((tiebreak, -np.log2(sizes).astype(int), stratum))
         part = np.argsort(order) % parts
         if np.bincount(part, sizes).max() * parts > _SLACK * len(target) and sizes.max() > 1:
-            part = _evenly(sizes, order, parts)
+            part = _evenly(sizes, order[~rare[order]], part, parts)
     assigned = np.full(len(unit), HELD_OUT)
     assigned[rows] = part[inverse]
     return assigned
 
 
-def _evenly(sizes: np.ndarray, order: np.ndarray, parts: int) -> np.ndarray:
-    """Give each unit, the largest first, to the part that has the fewest rows so far."""
-    part, loads = np.empty(len(sizes), np.int64), [(0, index) for index in range(parts)]
+def _evenly(sizes: np.ndarray, order: np.ndarray, part: np.ndarray, parts: int) -> np.ndarray:
+    """Deal the units in `order` again, the largest first, each to the part with the fewest rows."""
+    part = part.copy()
+    part[order] = parts
+    loads = sorted((int(sizes[part == index].sum()), index) for index in range(parts))
     for unit in order[np.argsort(-sizes[order], kind="stable")].tolist():
         load, part[unit] = loads[0]
         heapq.heapreplace(loads, (load + int(sizes[unit]), loads[0][1]))
@@ -226,20 +280,35 @@ def _evenly(sizes: np.ndarray, order: np.ndarray, parts: int) -> np.ndarray:
 
 def _check(
     dataset: Dataset, unit: np.ndarray, holdout: np.ndarray, fold: np.ndarray, sealed: bool
-) -> None:
+) -> list[str]:
+    """Refuse a split that leaves nothing to learn from, and note folds that cannot be scored."""
     what = "distinct rows" if dataset.groups is None else "groups"
     count = len(np.unique(unit[~holdout]))
     in_time = dataset.times is not None
-    sides = [side for index in range(FOLDS) for side in fold_rows(fold, index, in_time)]
+    searched = dataset.target[~holdout]
+    sides = [
+        searched[side]
+        for index in range(FOLDS)
+        for side in fold_rows(fold[~holdout], index, in_time)
+    ]
     if (sealed and not holdout.any()) or min(map(len, sides)) < 2 or count < FOLDS:
         unit_name = "distinct times" if in_time else what
         raise UserError(
             f"The data has too few {unit_name} to set a holdout aside and split the rest into "
             f"{FOLDS} folds. Give more rows, or a finer `group` or `time` column."
         )
-    if any(np.ptp(dataset.target[side]) == 0 for side in sides):
+    flat = np.array([np.ptp(side) == 0 for side in sides]).reshape(FOLDS, 2)
+    found = (
+        f"The target {dataset.schema.target!r} has a single value in {flat.any(1).sum()} of the "
+        f"{FOLDS} folds"
+    )
+    # A number is standardised by its training rows, so they must vary in every fold.
+    unlearnable = flat[:, 0].all() if dataset.schema.classes else flat[:, 0].any()
+    if unlearnable or (flat.any(1).all() and not sealed):
+        options = ["`time: none`"] * in_time + ["`group: none`"] * (dataset.groups is not None)
+        other = f", or set {' and '.join(options)}" * bool(options)
         raise UserError(
-            f"The target {dataset.schema.target!r} has a single value in one of the {FOLDS} "
-            f"folds, so that fold cannot be scored. Give more {what} with its rarer values, or "
-            "leave out the `group` or `time` option."
+            f"{found}, which leaves too little to learn from. Give more {what} with its rarer "
+            f"values{other}."
         )
+    return [f"{found}, so the search has little to go on."] if flat.any() else []

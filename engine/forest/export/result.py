@@ -38,6 +38,11 @@ def describe_holdout(found: Findings, holdout: HoldoutScore) -> tuple[list[float
     """Return the holdout score's 95% interval in the task's own sign, and the headline."""
     about, shown = found.about, found.shown
     interval = sorted(end for end in map(shown, (holdout.low, holdout.high)) if end is not None)
+    if not about.holdout_rows:
+        return [], (
+            "There is no holdout score, since an earlier run searched every row that could give "
+            "one. To get one, add new rows or give them as a `test` file."
+        )
     if not interval:
         return [], f"The holdout's rows all have one target, so they give no {about.metric}."
     headline = (

@@ -61,6 +61,13 @@ class CrossValidation:
     def targets(self) -> Tensor:
         return torch.cat([self.samples.targets(split, split.test) for split in self.splits])
 
+    @cached_property
+    def _scorable(self) -> list[int]:
+        """These folds have a score, which some metrics lack where all rows have one target."""
+        needs_two = self.metric in ("roc_auc", "average_precision", "f1", "r2")
+        ys = [self.samples.y[split.test] for split in self.splits]
+        return [index for index, y in enumerate(ys) if not needs_two or y.min() < y.max()]
+
     def trials(self, plans: Sequence[Plan]) -> list[Trial]:
         """Cross-validate the plans. Those that fail get no trial, and the executor notes why."""
         by_split = [self.results(plans, split) for split in self.splits]
@@ -72,8 +79,13 @@ class CrossValidation:
         if not working:
             return []
         figures = torch.stack([result.figures for _, results in working for result in results])
-        means = figures.view(len(working), -1, 2).mean(1).tolist()
-        return [Trial(*trial, *mean) for trial, mean in zip(working, means, strict=True)]
+        # A fold with no score is left out of the mean. If none has one, all plans tie at chance.
+        chance = 0.5 if self.metric == "roc_auc" else 0.0
+        means = figures.view(len(working), -1, 2)
+        scores = means[:, self._scorable, 0].mean(1) if self._scorable else chance
+        means = means.mean(1)
+        means[:, 0] = scores
+        return [Trial(*trial, *mean) for trial, mean in zip(working, means.tolist(), strict=True)]
 
     def results(self, plans: Sequence[Plan], split: Split) -> list[FoldResult | None]:
         keys = [_key(plan, split) for plan in plans]

@@ -17,6 +17,7 @@ from evogrove.engine.forest.runtime.encoding import (
 )
 from evogrove.engine.text.wording import counted
 from evogrove.tasks.data.formats.table import Table, listed
+from evogrove.tasks.data.inference.codes import codes_for_missing
 from evogrove.tasks.data.inference.columns import ColumnReader
 from evogrove.tasks.data.inference.spellings import count_cells
 from evogrove.tasks.data.inference.whole_targets import may_be_codes, with_target_decided
@@ -71,6 +72,8 @@ def read_target(
     training = np.arange(len(cells)) < sizes[0]
 
     values = _numbers(reader, name)
+    if values is not None and not labels and settings.target_type != "classes":
+        values = _without_codes_for_missing(reader, name, values)
     kind = "classes" if values is None else _kind(values[training], settings, labels)
     classes: list[Label] = []
     if values is None or kind == "classes":
@@ -121,6 +124,17 @@ def _numbers(reader: ColumnReader, name: str) -> np.ndarray | None:
             return None
         column = reader.as_number(name, counts, column if wanted == "number" else None)
     return None if column is None else column_values(column.model_dump(), cells)
+
+
+def _without_codes_for_missing(reader: ColumnReader, name: str, values: np.ndarray) -> np.ndarray:
+    seen = values[~np.isnan(values)]
+    if name in reader.numbers or not len(seen) or not (found := codes_for_missing(seen)):
+        return values
+    reader.notes.append(
+        f"The target {name!r} has {listed(found)}, which was read as a code for missing. "
+        f"`numbers: [{name}]` keeps it as a value."
+    )
+    return np.where(np.isin(values, found), np.nan, values)
 
 
 def _kind(values: np.ndarray, settings: DataSettings, labels: bool) -> str:

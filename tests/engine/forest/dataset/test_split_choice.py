@@ -109,3 +109,36 @@ def test_whole_numbers_that_happen_to_be_distinct_are_a_measurement(rng):
         "income"
         in chosen(pd.DataFrame({"income": income, "x": income % 7, "y": income / 3})).inputs
     )
+
+
+@pytest.mark.parametrize(("people", "each", "shuffled"), [(80, 8, True), (30, 40, False)])
+def test_numbered_speakers_are_known_by_their_voices(rng, people, each, shuffled):
+    who = np.repeat(np.arange(people), each)
+    voice = rng.normal(size=(people, 3))[who] + 0.3 * rng.normal(size=(len(who), 3))
+    y = rng.normal(size=people)[who] + 0.6 * rng.normal(size=len(who))
+    frame = pd.DataFrame(voice).add_prefix("x").assign(c7=who, y=y)
+    assert split_of(frame.sample(frac=1, random_state=0) if shuffled else frame) == ("", "c7")
+
+
+def test_a_category_of_very_uneven_levels_stays_an_input(rng):
+    shares = 1 / np.arange(1, 301)
+    level = rng.choice(300, 3000, p=shares / shares.sum())
+    frame = pd.DataFrame({"c7": [f"k{i}" for i in level], "c8": rng.normal(size=300)[level]})
+    frame["y"] = rng.normal(size=300)[level] + rng.normal(0, 0.6, 3000)
+    assert split_of(frame.assign(x=rng.normal(size=3000))) == ("", "")
+
+
+def test_the_axes_of_a_measured_grid_are_neither_times_nor_entities(rng):
+    a, b = np.divmod(np.arange(1600), 40)
+    y = 3 * np.sin(a / 3) + np.cos(b / 3) + rng.normal(0, 0.1, 1600)
+    assert split_of(pd.DataFrame({"c7": a, "c8": b, "y": y})) == ("", "")
+
+
+def test_calendar_years_and_times_of_day_need_no_name(rng):
+    firm, year = np.divmod(np.arange(600), 15)
+    y = year / 3 + rng.normal(size=40)[firm] + rng.normal(0, 0.3, 600)
+    frame = pd.DataFrame({"c7": [f"f{i}" for i in firm], "c8": 2005 + year, "y": y})
+    assert split_of(frame) == ("c8", "")
+    days = rng.uniform(0, 500, 600)
+    frame = pd.DataFrame({"c7": DAY_ONE + pd.to_timedelta(days, "D"), "x": rng.normal(size=600)})
+    assert split_of(frame.assign(y=frame.x + days / 100)) == ("c7", "")

@@ -118,3 +118,11 @@ def test_labels_that_only_the_test_file_has(load, save):
     assert any("1 of its 4 rows: 'z'" in note and "left out" in note for note in two.notes)
     with pytest.raises(UserError, match=r"task file lacks.*'a', 'b', 'z'.*which has 'x', 'y'"):
         load(table(["x", "y"] * 10), test=test)
+
+
+def test_a_code_for_missing_in_the_target_leaves_its_rows_out(load):
+    rng = np.random.default_rng(0)
+    columns = {"x": rng.normal(size=40), "y": [-999, -999, *rng.uniform(5, 50, 38).round(1)]}
+    dataset = load(columns)
+    assert len(dataset.target) == 38 and "code for missing" in dataset.notes[0]
+    assert load(columns, numbers=["y"]).target.min() == -999
