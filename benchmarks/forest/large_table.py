@@ -7,23 +7,24 @@ from pathlib import Path
 
 import anyio
 import click
+import numpy as np
 import psutil
+import pyarrow as pa
+from pyarrow import csv
 
 from evogrove.client.session import connect
 
 
 def write_table(path: Path, rows: int, columns: int) -> None:
     """A tenth of the columns are categories. The target has a curve, a product and a step."""
-    import duckdb
-
-    kinds = max(1, columns // 10)
-    cells = [f"'kind ' || (random() * 12)::INT AS k{place}" for place in range(kinds)]
-    cells += [f"round(4 * random() - 2, 4) AS x{place}" for place in range(columns - kinds)]
-    target = "sin(2 * x0) + x1 * x2 + (x3 > 1)::INT + (k0 = 'kind 3')::INT + random()"
-    with duckdb.connect(config={"threads": 1}) as database:
-        database.execute("SELECT setseed(0)").fetchall()
-        table = database.sql(f"SELECT {', '.join(cells)} FROM range({rows})")
-        table.select(f"*, {target} AS y").write_csv(str(path))
+    rng, kinds = np.random.default_rng(0), max(1, columns // 10)
+    names = pa.array([f"kind {code}" for code in range(13)])
+    k = rng.integers(len(names), size=(kinds, rows))
+    x = rng.uniform(-2, 2, (columns - kinds, rows)).round(4)
+    cells = {f"k{place}": names.take(codes) for place, codes in enumerate(k)}
+    cells |= {f"x{place}": values for place, values in enumerate(x)}
+    cells["y"] = np.sin(2 * x[0]) + x[1] * x[2] + (x[3] > 1) + (k[0] == 3) + rng.random(rows)
+    csv.write_csv(pa.table(cells), path, csv.WriteOptions(quoting_style="none"))
 
 
 def server_memory() -> int:

@@ -92,7 +92,7 @@ async def test_every_call_names_a_damaged_database(serve, tmp_path):
 def test_the_server_imports_nothing_heavy():
     code = "import sys, evogrove.server.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"torch", "scipy", "sklearn", "duckdb", "matplotlib", "pandas"} & set(loaded)
+    assert not {"torch", "scipy", "sklearn", "pyarrow", "matplotlib", "pandas"} & set(loaded)
 
 
 def test_every_tool_has_a_client_method_with_its_arguments():
