@@ -12,6 +12,7 @@ from evogrove.engine.forest.graph import configurations
 from evogrove.engine.forest.graph.annotation import annotate
 from evogrove.engine.forest.graph.island_state import IslandState, Verdict
 from evogrove.engine.forest.graph.mutation import Mutation, parse_mutation
+from evogrove.engine.forest.runtime.text import texts_of, with_texts
 
 _LISTED = 8
 
@@ -50,7 +51,7 @@ def start_notes(run_id: str, other_rows: bool, verdict: Verdict) -> list[str]:
 
 
 def coded_like(dataset: Dataset, earlier: Schema) -> Dataset:
-    """Give a table's columns their `earlier` codes and offsets, since lambdas rely on them."""
+    """Give a table's columns their `earlier` codes, scales and offsets, which lambdas rely on."""
     if not layout_of(dataset.schema).has_columns:
         return dataset
     known = {(column.name, column.kind): column for column in earlier.columns}
@@ -62,10 +63,14 @@ def coded_like(dataset: Dataset, earlier: Schema) -> Dataset:
             recoded = np.array([*(codes[name] for name in column.levels), np.nan], np.float32)
             values = recoded[np.nan_to_num(values, nan=-1).astype(int)]
             column = column.model_copy(update={"levels": tuple(codes)})
-        if old.offset != column.offset:
-            values = (values.astype(np.float64) + (column.offset - old.offset)).astype(np.float32)
-            column = column.model_copy(update={"offset": old.offset})
-        inputs[column.name] = values
+        if (old.scale, old.offset) != (column.scale, column.offset):
+            factor = column.scale / old.scale
+            moved = values.astype(np.float64) * factor + (column.offset * factor - old.offset)
+            # Values that the earlier scale would put beyond float32 keep their own.
+            if factor == 1 or 1e-30 < np.nanmax(np.abs(moved), initial=0) < 1e30:
+                values = moved.astype(np.float32)
+                column = column.model_copy(update={"scale": old.scale, "offset": old.offset})
+        inputs[column.name] = with_texts(values, texts_of(inputs[column.name]))
         columns.append(column)
     schema = dataset.schema.model_copy(update={"columns": tuple(columns)})
     return replace(dataset, schema=schema, inputs=inputs)

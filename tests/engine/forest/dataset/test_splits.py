@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evogrove.engine.errors import UserError
-from evogrove.engine.forest.dataset.splits import fold_rows, inner_folds, split_rows
+from evogrove.engine.forest.dataset.splits import INNER_FOLDS, fold_rows, inner_folds, split_rows
 from evogrove.engine.forest.dataset.storage import (
     HOLDOUT,
     read_run_data,
     searched_rows,
     write_run_data,
 )
+from evogrove.engine.forest.warm_start import coded_like
 from evogrove.tasks.data.loading import dataset_from_memory
 
 
@@ -48,7 +48,8 @@ def test_inner_folds_are_periods_of_each_folds_own_rows(rng):
         train = fold_rows(splits.fold[~splits.holdout], index, True)[0]
         inner = inner_folds(splits.inner[~splits.holdout][train], True)
         in_order = inner[np.argsort(times[~splits.holdout][train])]
-        assert in_order.tolist() == np.repeat([3, 2, 1, 0], len(train) // 4).tolist()
+        periods = np.arange(INNER_FOLDS)[::-1].repeat(len(train) // INNER_FOLDS)
+        assert in_order.tolist() == periods.tolist()
 
 
 CHANGES = {
@@ -94,5 +95,54 @@ def test_later_rows_and_test_files_are_scored_only_where_unsearched(rng, tmp_pat
     _, scored = start(first, tmp_path / "timed", tmp_path / "first", times=np.arange(1000.0))
     assert scored == held & set(first.y[800:])
     seen_last = first.iloc[np.argsort(first.y.isin(searched).to_numpy(), kind="stable")]
-    with pytest.raises(UserError, match="searched every row"):
-        start(seen_last, tmp_path / "tested", tmp_path / "first", test_rows=300)
+    assert not start(seen_last, tmp_path / "tested", tmp_path / "first", test_rows=300)[1]
+
+
+def classes_of(rng, sizes):
+    y = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    return dataset_from_memory(rng.normal(size=(len(y), 2)), y, classify=True)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 999),
+    common=st.integers(20, 60),
+    rare=st.lists(st.integers(1, 6), min_size=1, max_size=12),
+)
+def test_rare_classes_are_spread_and_always_learned_from(seed, common, rare):
+    dataset = classes_of(np.random.default_rng(seed), [common, *rare])
+    y, splits = dataset.target, split_rows(dataset, seed)
+    assert len(set(y[splits.holdout])) > 1 or max(rare) == 1
+    for index in range(3):
+        train = fold_rows(splits.fold[~splits.holdout], index, False)[0]
+        assert set(y[~splits.holdout][train]) == set(y)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_few_groups_with_a_rare_class_reach_every_part(seed):
+    rng = np.random.default_rng(seed)
+    group = np.repeat(np.arange(60), 2 + 200 // np.arange(1, 61))
+    y = np.zeros(len(group), int)
+    y[np.searchsorted(group, rng.choice(np.arange(10, 60), 5, replace=False)) + 1] = 1
+    dataset = dataset_from_memory(rng.normal(size=(len(y), 2)), y, classify=True)
+    assert set(split_rows(replace(dataset, groups=group), seed).fold[y == 1]) == {-2, 0, 1, 2}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_few_amounts_among_zeros_reach_every_part(seed):
+    rng = np.random.default_rng(seed)
+    frame = table(rng, 200).assign(y=rng.permutation(np.r_[np.zeros(196), 3, 5, 8, 13]))
+    assert set(split_rows(dataset_of(frame), seed).fold[frame.y > 0]) == {-2, 0, 1, 2}
+
+
+def test_a_graph_meets_its_earlier_scale_unless_float32_cannot_hold_it():
+    def sized(size):
+        frame = table(np.random.default_rng(0), 50)
+        return dataset_of(frame.assign(c=frame.c * size))
+
+    earlier = sized(1e40)
+    later = coded_like(sized(1e42), earlier.schema)
+    np.testing.assert_allclose(later.inputs["c"], 100 * earlier.inputs["c"], rtol=1e-5)
+    assert later.schema.columns[-1].scale == earlier.schema.columns[-1].scale > 1e38
+    apart = coded_like(earlier, sized(1).schema)
+    np.testing.assert_array_equal(apart.inputs["c"], earlier.inputs["c"])
