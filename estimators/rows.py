@@ -6,17 +6,16 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from evogrove.engine.errors import UserError
 from evogrove.engine.forest.dataset.layouts import layout_of
 from evogrove.engine.forest.dataset.schema import Schema
-from evogrove.tasks.data.memory import frame_series, series_frame
+from evogrove.engine.forest.runtime.series_frames import series_frame
 
 
 def training_rows(estimator: BaseEstimator, X: Any) -> Any:
     """Return X as the readers take it, and set `n_features_in_` and `feature_names_in_`."""
     if (frame := series_frame(X)) is not None:
         validate_data(estimator, frame, skip_check_array=True)
-        return _series(X, ())
+        return X
     rows = _checked(estimator, X)
     # As for a 3-D array, the features of series are their channels.
     counted = np.atleast_2d(rows[0]).T if isinstance(rows, list) else rows
@@ -27,13 +26,10 @@ def training_rows(estimator: BaseEstimator, X: Any) -> Any:
 def new_rows(estimator: BaseEstimator, X: Any, schema: Schema) -> Any:
     """Check that X is like the training rows, and return it in a form that `encode` takes."""
     is_table = layout_of(schema).has_columns
-    if (frame := series_frame(X)) is not None:
+    if series_frame(X) is not None:
         if is_table:
             raise ValueError("X holds series, but the estimator was fitted on a table.")
-        names = getattr(estimator, "feature_names_in_", ())
-        # A model that was fitted with no channel names may take frames with a channel in each row.
-        by_row = not len(names) and frame.shape[0] == estimator.n_features_in_ != frame.shape[1]
-        return list(X) if by_row and frame is not X else _series(X, names)
+        return X
     rows = _checked(estimator, X)
     if not is_table:
         return rows
@@ -43,13 +39,6 @@ def new_rows(estimator: BaseEstimator, X: Any, schema: Schema) -> Any:
     every = schema.array_columns or [column.name for column in schema.columns]
     headers = dict(zip(every, rows.columns, strict=True))
     return {column.name: rows[headers[column.name]] for column in schema.columns}
-
-
-def _series(X: Any, channels: Any) -> list[np.ndarray]:
-    try:
-        return frame_series(X, channels)
-    except UserError as error:
-        raise ValueError(str(error)) from None
 
 
 def check_feature_names(estimator: BaseEstimator, names: Any) -> None:

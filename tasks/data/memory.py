@@ -1,6 +1,5 @@
 """Builds a data set from the frames and arrays that a caller already holds."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.dataset.schema import Dataset, Schema
 from evogrove.engine.forest.runtime.encoding import cell_array, cell_text, named_columns
+from evogrove.engine.forest.runtime.series_frames import frame_series, series_frame
 from evogrove.tasks.data.formats.table import Table, listed
 from evogrove.tasks.data.inference.columns import ColumnReader
 from evogrove.tasks.data.inference.series import pad_series
@@ -21,7 +21,12 @@ def memory_dataset(rows: Any, y: Any, classify: bool, name: str) -> Dataset:
     """Build a data set that keeps every row and column and sorts classes, as scikit-learn does."""
     target_name = cell_text(getattr(y, "name", None)) or "y"
     classes, target = _read_target(y, classify)
-    rows = frame_series(rows) or rows
+    headers = list(getattr(series_frame(rows), "columns", ()))
+    channels = tuple(headers) if all(isinstance(header, str) for header in headers) else ()
+    try:
+        rows = frame_series(rows) or rows
+    except ValueError as error:
+        raise UserError(str(error)) from None
     given = named_columns(rows)
     if given is None and _are_series(rows):
         notes: list[str] = []
@@ -31,7 +36,9 @@ def memory_dataset(rows: Any, y: Any, classify: bool, name: str) -> Dataset:
             raise UserError(f"Each series must be an array of numbers: {error}") from None
         _check_rows(len(series), target)
         shapes, inputs = pad_series(series, notes)
-        schema = Schema(layout="series", target=target_name, classes=classes, shapes=shapes)
+        schema = Schema(
+            layout="series", target=target_name, classes=classes, shapes=shapes, channels=channels
+        )
         return Dataset(name, schema, inputs, target, notes=tuple(notes))
     if given is None:
         array = np.asarray(rows, dtype=None if hasattr(rows, "dtype") else object)
@@ -56,62 +63,6 @@ def memory_dataset(rows: Any, y: Any, classify: bool, name: str) -> Dataset:
     dataset = Dataset(name, schema, inputs, target)
     found = [*leak_notes(dataset), *unused_notes(columns, inputs)]
     return replace(dataset, notes=gather_notes(found, [], table.notes))
-
-
-def series_frame(rows: Any) -> Any:
-    """Return a frame whose columns are the channels, if `rows` holds series as frames, else None.
-
-    That is the first of a list of (steps, channels) frames, or a nested frame as sktime has them,
-    in which each cell holds one channel of one series.
-    """
-    if hasattr(rows, "columns"):
-        cells = rows.iloc[0] if hasattr(rows, "iloc") and len(rows) else ()
-        return rows if any(getattr(cell, "shape", ()) for cell in cells) else None
-    is_list = isinstance(rows, list | tuple) or len(getattr(rows, "shape", ())) == 1
-    first = next(iter(rows), None) if is_list else None
-    return first if hasattr(first, "columns") else None
-
-
-def frame_series(rows: Any, channels: Sequence[Any] = ()) -> list[np.ndarray]:
-    """Return series that come as frames as (channels, length) arrays, and other rows as none.
-
-    Channels are matched by name: to `channels`, or else to the first frame.
-    """
-    if (first := series_frame(rows)) is None:
-        return []
-    names = list(channels) or list(first.columns)
-    if not names or len(set(first.columns)) < len(first.columns):
-        raise UserError(f"X needs channels with distinct names, not [{listed(first.columns, 20)}].")
-    if first is rows:
-        frames = [dict(zip(rows.columns, cells, strict=True)) for cells in rows.to_numpy()]
-    else:
-        frames = list(rows)
-    return [_channels(frame, names, place + 1) for place, frame in enumerate(frames)]
-
-
-def _channels(frame: Any, names: list[Any], number: int) -> np.ndarray:
-    given = list(frame) if isinstance(frame, dict) else list(getattr(frame, "columns", ()))
-    if len(given) != len(names) or set(given) != set(names):
-        raise UserError(
-            f"Series {number} has the columns [{listed(given, 20)}], not [{listed(names, 20)}]. "
-            "Give each series as a frame with a row for each step and a column for each channel."
-        )
-    parts = []
-    for name in names:
-        cells = frame[name]
-        try:
-            if np.ndim(cells) != 1 or np.asarray(cells).dtype.kind == "M":
-                raise TypeError
-            parts.append(np.asarray(cells, dtype=np.float64))
-        except (TypeError, ValueError):
-            raise UserError(
-                f"Column {name!r} of series {number} is not a run of numbers. Each column is a "
-                "channel, so leave out times, names and single values."
-            ) from None
-    series = np.full((len(parts), max(map(len, parts))), np.nan)
-    for channel, values in zip(series, parts, strict=True):
-        channel[: len(values)] = values
-    return series
 
 
 def _are_series(rows: Any) -> bool:

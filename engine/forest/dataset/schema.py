@@ -39,6 +39,9 @@ class Column(_Pickled):
     largest: float | None = None
     """This is the size of the largest number in training, which tells whether 5% is 5 or 0.05.
     With none, a number is read as it is written."""
+    fraction_limit: float = 0.0
+    """Among percentages, a number with no % sign is a fraction if its size is below this."""
+    smallest: float = 0.0  # Among percentages in training, this is the least size above zero.
     scale: float = 1.0  # Numbers beyond float32's reach are divided by this, before the offset.
     date_format: str = ""  # This starts as a `strptime` format does, to give the order in 01/02/03.
     first_year: int | None = 1969
@@ -64,6 +67,7 @@ class Schema(_Pickled):
     """These name the columns of an array of rows, if it has some that are no inputs."""
     shapes: dict[str, tuple[int, ...]] = {}
     """This gives the shape of one row of each input that is not a single number."""
+    channels: tuple[str, ...] = ()  # These name the channels of series that came as frames.
     series_id: str = ""  # This column of a long table says which series a row belongs to.
     series_time: Column | None = None  # This column of a long table orders each series.
     series_step: float = 0.0

@@ -12,7 +12,7 @@ from evogrove.engine.forest.execution.scope import compiled
 from evogrove.engine.forest.execution.terms import Term
 from evogrove.engine.forest.graph.lambdas import nearest
 from evogrove.engine.forest.graph.structure import FITTING, OUTPUT
-from evogrove.engine.forest.runtime.fit_apply import Fit
+from evogrove.engine.forest.runtime.fit_apply import Fit, input_rows
 from evogrove.engine.forest.runtime.interpreter import Interpreter
 
 MAX_WIDTH = 50_000
@@ -50,7 +50,7 @@ class InputView(Mapping[str, Tensor]):
             if name not in self._whole:
                 hint = nearest(str(name), self._whole)
                 raise KeyError(f"input[{name!r}] does not exist{hint}")
-            self.read[name] = self._whole[name][self._rows]
+            self.read[name] = input_rows(self._whole[name], self._rows)
         return self.read[name]
 
     def __iter__(self) -> Iterator[str]:

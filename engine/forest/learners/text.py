@@ -32,7 +32,7 @@ def linear_model(
     matrix, state = _vectorised(texts, np.bincount(group), tokens, limit)
     weights, inner = training.weights.numpy(force=True), training.inner.numpy(force=True)
     state["weights"], state["bias"], scores = cross_fitted(
-        matrix, group, targets, weights, inner, training.classes
+        matrix, group, targets, weights, inner, training.classes, training.check_time
     )
     learned = _on_device(state | {"classes": np.array(training.classes)}, codes)
     left_out = text_target(torch.as_tensor(scores, device=codes.device), learned)
@@ -79,7 +79,7 @@ def _vectorised(
 
     The vocabularies hold up to `limit` tokens in all: the commonest that two rows or more have.
     """
-    blocks, state = [], {}
+    blocks, state = [], dict[str, np.ndarray]()
     for at, each in enumerate(texts):
         known, counts = each.corpus.counted(tokens)
         counts = counts.take(each.index)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from evogrove.engine.forest.runtime.padding import encode_segments, encode_series
 from evogrove.engine.forest.runtime.parsing import (
     SECONDS_IN,
     parse_days,
@@ -18,6 +19,7 @@ from evogrove.engine.forest.runtime.parsing import (
     parse_quantity,
     parse_seconds,
 )
+from evogrove.engine.forest.runtime.series_frames import frame_list, frame_series, series_frame
 from evogrove.engine.forest.runtime.text import Texts, with_texts
 
 MISSING_WORDS = frozenset(
@@ -37,7 +39,8 @@ def encode(schema: dict, rows: Any) -> dict[str, np.ndarray]:
 
     A table is a pandas or polars frame, a dict of columns, a list of dicts, one dict, or a 2-D
     array in column order. Series are an array or list of (length,) or (channels, length) arrays,
-    or a long table. Segments are (values, boundary) pairs, or frames with `value` and `period`.
+    a list of (length, channels) frames, a nested frame with a channel in each cell, or a long
+    table. Segments are (values, boundary) pairs, or frames with `value` and `period`.
     """
     encoders = {
         "table": lambda: encode_table(schema, rows),
@@ -155,10 +158,9 @@ def column_values(column: dict, cells: np.ndarray) -> np.ndarray:
 
 
 def restore_level(column: dict, cells: list, values: np.ndarray) -> None:
-    """Read NaN as the likelier of its two meanings, in a frame that may have lost a level to it."""
+    """Read NaN as the meaning that was commoner in training: the level pandas loses, or a blank."""
     level, share = column["lost_level"]
-    lost = [not isinstance(cell, str) and cell_text(cell) in ("nan", "<NA>") for cell in cells]
-    if not any(lost) or (share != "alone" and level in set(cells)):
+    if not any(lost := list(map(is_pandas_nan, cells))):
         return
     values[lost] = np.nan if share == "rarer" else column["levels"].index(level)
     if share != "alone":
@@ -170,31 +172,33 @@ def restore_level(column: dict, cells: list, values: np.ndarray) -> None:
         )
 
 
+def is_pandas_nan(cell: Any) -> bool:
+    return not isinstance(cell, str) and cell_text(cell) in ("nan", "<NA>")
+
+
 def match_percentages(column: dict, cells: np.ndarray, values: np.ndarray) -> None:
     """Bring to the training data's scale the values that differ from it in having a % sign.
 
-    A spreadsheet shows 5% and holds 0.05, while a person who leaves the sign off writes 5. Like
-    the decimal mark, this is judged once for the column: by the size of the training values.
+    A spreadsheet shows 5% and holds 0.05, while a person who leaves the sign off writes 5. Each
+    value is judged by itself, against the sizes of the training values.
     """
     largest, signed, text = column["largest"], column["unit"] == "%", cells.dtype.kind in "OUT"
-    if largest is None or not (signed or text):
+    if largest is None or column["unit"] not in ("", "%") or not (signed or text):
         return
     marked = np.array([isinstance(c, str) and "%" in c for c in cells.tolist()] if text else False)
-    odd = (marked != signed) & (np.abs(values) > 0)
-    if not odd.any() or column["unit"] not in ("", "%"):
-        return
-    size = float(np.median(np.abs(values[odd])))
+    size = np.abs(values)
+    odd = (marked != signed) & (size > 0)
     if signed:
-        limit = max(min(largest / 10, 1), largest / 50)
-        values[odd] *= 100 if size < limit else 1
-        doubtful = limit <= size < 2 * limit
+        limit = column["fraction_limit"]
+        values[odd & (size < limit)] *= 100
+        doubtful = odd & (min(limit, column["smallest"]) <= size) & (size < 2 * limit)
     else:
-        values[odd] /= 100 if largest <= 1 or 2 * largest < min(size, 20) else 1
-        doubtful = 1 < largest < 10
-    if doubtful:
+        values[odd & ((largest <= 1) | (2 * largest < np.minimum(size, 20)))] /= 100
+        doubtful = odd & (1 < largest < 10)
+    if doubtful.any():
         warnings.warn(
-            f"Column {column['name']!r}: read {cell_text(cells[odd][0])} as "
-            f"{values[odd][0]:g}{column['unit']}. If that is wrong, write the values "
+            f"Column {column['name']!r}: read {cell_text(cells[doubtful][0])} as "
+            f"{values[doubtful][0]:g}{column['unit']}. If that is wrong, write the values "
             f"{'with' if signed else 'without'} a % sign, as in the training data.",
             stacklevel=1,
         )
@@ -280,11 +284,32 @@ def rows_by_series(ids: np.ndarray, times: np.ndarray | None) -> list[np.ndarray
 
 def series_list(schema: dict, rows: Any) -> list[np.ndarray]:
     """Convert any form of series to a list of (channels, length) arrays, with NaN at gaps."""
-    if not schema["series_id"] or named_columns(rows) is None:
-        rows = np.asarray(rows) if hasattr(rows, "columns") else rows
-        several = schema["shapes"]["series"][0] > 1
-        alone = len(rows) > 0 and np.ndim(rows[0]) < (2 if several else 1)
-        return [np.atleast_2d(np.asarray(row, np.float64)) for row in ([rows] if alone else rows)]
+    count, names = schema["shapes"]["series"][0], schema["channels"]
+    if names and series_frame(rows) is None and set(getattr(rows, "columns", ())) == set(names):
+        rows = [rows]
+    if (first := series_frame(rows)) is not None:
+        headers = set(map(loose_text, first.columns))
+        if not any(loose_text(column["name"]) in headers for column in schema["columns"]):
+            return frame_series(rows, names, count)
+        return [_long_frame(schema, named_columns(frame) or {}) for frame in frame_list(rows)]
+    if schema["series_id"] and named_columns(rows) is not None:
+        return _long_series(schema, rows)
+    rows = np.asarray(rows) if hasattr(rows, "columns") else rows
+    alone = len(rows) > 0 and np.ndim(rows[0]) < (2 if count > 1 else 1)
+    return [np.atleast_2d(np.asarray(row, np.float64)) for row in ([rows] if alone else rows)]
+
+
+def _long_frame(schema: dict, given: dict) -> np.ndarray:
+    """Read one series with the columns of the task's long table. It needs no id and no times."""
+    clock = schema["series_time"]
+    if clock and loose_text(clock["name"]) not in map(loose_text, given):
+        schema = schema | {"series_time": None}
+    if not (steps := len(next(iter(given.values()), ()))):
+        raise ValueError("Give each series as a frame with a row for each of its steps.")
+    return _long_series(schema, given | {schema["series_id"]: np.zeros(steps)})[0]
+
+
+def _long_series(schema: dict, rows: Any) -> list[np.ndarray]:
     clock, step = schema["series_time"], schema["series_step"]
     columns = [*schema["columns"], *([clock] if clock else [])]
     ids, *found = pick_columns(rows, [schema["series_id"], *(c["name"] for c in columns)])
@@ -308,38 +333,6 @@ def series_list(schema: dict, rows: Any) -> list[np.ndarray]:
     return series
 
 
-def fill_gaps(values: np.ndarray) -> np.ndarray:
-    """Fill the gaps of a 1-D series by linear interpolation. One with no values becomes zeros."""
-    seen = np.isfinite(values)
-    if seen.all() or not seen.any():
-        return np.where(seen, values, 0)
-    return np.interp(np.arange(len(values)), np.flatnonzero(seen), values[seen])
-
-
-def series_length(values: np.ndarray) -> int:
-    """Return the length of a (channels, length) series without its trailing NaN."""
-    return int(np.flatnonzero(np.isfinite(values).any(0)).max(initial=-1)) + 1
-
-
-def encode_series(shapes: dict, series: list[np.ndarray]) -> dict[str, np.ndarray]:
-    channels, width = shapes["series"]
-    inputs = {name: np.zeros((len(series), *shape), np.float32) for name, shape in shapes.items()}
-    inputs["length"] = np.zeros(len(series), np.float32)
-    for row, values in enumerate(series):
-        if values.shape[:-1] != (channels,):
-            raise ValueError(f"Series {row} has shape {values.shape}, not ({channels}, length).")
-        length = series_length(values)
-        if length > width:
-            warnings.warn(f"Longer series are cut to their first {width} steps.", stacklevel=1)
-        length = min(length, width)
-        inputs["series"][row, :, :length] = [fill_gaps(channel) for channel in values[:, :length]]
-        inputs["mask"][row, :length] = 1
-        inputs["length"][row] = length
-        if "observed" in inputs:
-            inputs["observed"][row, :, :length] = np.isfinite(values[:, :length])
-    return inputs
-
-
 def segment_list(rows: Any) -> list[tuple[np.ndarray, int]]:
     """Convert any form of segments to (values, boundary) pairs, where `post` starts at boundary."""
     given = named_columns(rows)
@@ -357,22 +350,3 @@ def segment_list(rows: Any) -> list[tuple[np.ndarray, int]]:
         if (period[part[boundary:]] != 1).any():
             raise ValueError(f"The period of series {ids[part[0]]} does not go from 0 to 1 once.")
     return pairs
-
-
-def encode_segments(shapes: dict, pairs: list[tuple[np.ndarray, int]]) -> dict[str, np.ndarray]:
-    inputs = {name: np.zeros((len(pairs), *shape), np.float32) for name, shape in shapes.items()}
-    inputs |= {f"{name}_len": np.zeros(len(pairs), np.float32) for name in ("full", "pre", "post")}
-    for row, (values, boundary) in enumerate(pairs):
-        if values.ndim != 1 or not 0 <= boundary <= len(values):
-            raise ValueError(f"Series {row} has shape {values.shape} and boundary {boundary}.")
-        end = min(len(values), boundary + shapes["post"][0])
-        start = max(0, boundary - shapes["pre"][0], end - shapes["full"][0])
-        if end - start < len(values):
-            warnings.warn("Longer series are cut to the steps nearest the boundary.", stacklevel=1)
-        filled = fill_gaps(values.astype(np.float64))
-        spans = {"full": (start, end), "pre": (start, boundary), "post": (boundary, end)}
-        for name, (first, last) in spans.items():
-            inputs[name][row, : last - first] = filled[first:last]
-            inputs[f"{name}_mask"][row, : last - first] = 1
-            inputs[f"{name}_len"][row] = last - first
-    return inputs

@@ -10,7 +10,14 @@ import torch
 from torch import Tensor
 
 from evogrove.engine.forest.runtime.encoding import encode
-from evogrove.engine.forest.runtime.fit_apply import Fit, Learned, linked_prediction, scaled
+from evogrove.engine.forest.runtime.fit_apply import (
+    Fit,
+    Learned,
+    input_rows,
+    input_tensor,
+    linked_prediction,
+    scaled,
+)
 from evogrove.engine.forest.runtime.interpreter import Compiled, Interpreter
 
 Lambdas = dict[str, Compiled]
@@ -81,7 +88,7 @@ class Model:
     def _in_blocks(
         self, arrays: dict[str, np.ndarray], reduce: Callable[[Tensor], Tensor]
     ) -> Tensor:
-        inputs = {name: torch.from_numpy(x) for name, x in arrays.items()}
+        inputs = {name: input_tensor(x) for name, x in arrays.items()}
         count = len(next(iter(inputs.values())))
         width = len(self.states["readout"]["coefficients"])
         widest = max(width // 8, *(values[:1].numel() for values in inputs.values()), 16)
@@ -89,7 +96,7 @@ class Model:
         for block in torch.arange(count).split(max(2, 2**19 // widest)) if count else ():
             # A lone row goes in twice, so that a lambda's .squeeze() keeps its meaning.
             taken = block.repeat(2) if len(block) == 1 else block
-            features = self._features({name: whole[taken] for name, whole in inputs.items()})
+            features = self._features({name: input_rows(x, taken) for name, x in inputs.items()})
             results.append(reduce(features[: len(block)]))
         return torch.cat(results)
 

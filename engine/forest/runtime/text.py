@@ -48,9 +48,15 @@ class Corpus:
             raise ValueError(f"tokens must be 'words' or 'characters', not {tokens!r}")
         if tokens not in self._counted:
             parts = [_count_tokens(chunk, tokens) for chunk in _chunks(self.strings)]
-            sizes, hashes, counts = map(np.concatenate, zip(*parts, strict=True))
-            known, columns = np.unique(hashes, return_inverse=True)
-            rows = SparseRows(np.r_[0, sizes.cumsum()], columns.astype(np.int32), counts)
+            sizes, own, places, counts = zip(*parts, strict=True)
+            ordered = np.sort(np.concatenate(own))
+            known = ordered[np.diff(ordered, prepend=-1) > 0]
+            columns = [
+                np.searchsorted(known, hashes).astype(np.int32)[at]
+                for hashes, at in zip(own, places, strict=True)
+            ]
+            starts = np.r_[0, np.concatenate(sizes).cumsum()]
+            rows = SparseRows(starts, np.concatenate(columns), np.concatenate(counts))
             self._counted[tokens] = known, rows
         return self._counted[tokens]
 
@@ -157,7 +163,7 @@ def _chunks(strings: Sequence[str]) -> Iterator[Sequence[str]]:
 
 
 def _count_tokens(strings: Sequence[str], tokens: str) -> tuple[np.ndarray, ...]:
-    """Return each string's number of distinct tokens, and then their hashes and counts."""
+    """Return each string's number of tokens, all hashes, and each token's place and count."""
     folded = [f" {unicodedata.normalize('NFKC', text).casefold()} " for text in strings]
     points = np.frombuffer("".join(folded).encode("utf-32-le", "surrogatepass"), "<u4")
     row = np.repeat(np.arange(len(folded), dtype=np.uint64), list(map(len, folded)))
@@ -169,7 +175,8 @@ def _count_tokens(strings: Sequence[str], tokens: str) -> tuple[np.ndarray, ...]
     keys = np.concatenate([rows << half | hashes >> half for rows, hashes in found])
     keys, counts = np.unique(keys, return_counts=True)
     sizes = np.bincount((keys >> half).astype(np.int64), minlength=len(strings))
-    return sizes, keys.astype(np.uint32), counts.clip(max=255).astype(np.uint8)
+    known, places = np.unique(keys.astype(np.uint32), return_inverse=True)
+    return sizes, known, places.astype(np.int32), counts.clip(max=255).astype(np.uint8)
 
 
 def _character_kind(character: str) -> int:

@@ -7,7 +7,7 @@ of its own. In a positive series one property changes at the boundary.
 import numpy as np
 
 from evogrove.engine.forest.dataset.schema import Dataset, Schema
-from evogrove.engine.forest.runtime.encoding import encode_segments
+from evogrove.engine.forest.runtime.padding import encode_segments
 from evogrove.tasks.data.inference.long_tables import SEGMENT_TARGET
 from evogrove.tasks.data.inference.series import segment_shapes
 

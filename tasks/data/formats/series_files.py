@@ -15,8 +15,8 @@ from evogrove.engine.forest.runtime.encoding import (
     cell_text,
     loose_text,
     parse_number,
-    series_length,
 )
+from evogrove.engine.forest.runtime.padding import series_length
 from evogrove.engine.text.wording import counted
 from evogrove.tasks.data.formats import grid
 from evogrove.tasks.data.formats.arrays import plain_numbers

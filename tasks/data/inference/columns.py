@@ -22,12 +22,14 @@ from evogrove.engine.forest.runtime.encoding import (
     cell_text,
     column_values,
     has_no_value,
+    is_pandas_nan,
     loose_text,
 )
-from evogrove.engine.text.wording import counted
+from evogrove.engine.text.wording import Remark, counted
 from evogrove.tasks.data.formats.table import POINT_IF_SEEN, Table, listed
 from evogrove.tasks.data.inference import codes, dates, quantities
 from evogrove.tasks.data.inference.spellings import category_levels, count_cells, first_difference
+from evogrove.tasks.data.inference.text import with_text
 from evogrove.tasks.data.settings import MARKS, DataSettings
 
 SAMPLE = 300
@@ -65,7 +67,11 @@ class ColumnReader:
         self._unchecked = ()
         cells = self.table.columns[name]
         if name in self.categories:
-            column = self.category(name, count_cells(cells), {"", "nan", "<na>"})
+            counts, absent = count_cells(cells), {"", "nan", "<na>"}
+            column = self.category(name, counts, absent)
+            if not is_id_name(name):
+                text = with_text(column, self.present(counts, absent)).text
+                column = column.model_copy(update={"text": text})
         elif cells.dtype.kind == "b":
             column = Column(name=name, kind="boolean")
         elif cells.dtype.kind == "M":
@@ -94,7 +100,7 @@ class ColumnReader:
                 if len(truths) == 1 and present.total() < counts.total():
                     blank = 1 - truths.pop()
                     self.notes.append(
-                        f"Column {name!r}: read a blank as {'yes' if blank else 'no'}."
+                        Remark(f"Column {name!r}: read a blank as {'yes' if blank else 'no'}.")
                     )
                 return Column(name=name, kind="boolean", missing=self.missing, blank=blank)
         named_id = is_id_name(name) and name not in self.numbers
@@ -105,8 +111,10 @@ class ColumnReader:
             return column
         most_levels = min(DISTINCT_SHARE * present.total(), MAX_LEVELS)
         if len(present) > most_levels and (named_id or len(present) > 20):
-            return Column(name=name, kind="id", missing=self.missing)
-        return self.category(name, counts)
+            column = Column(name=name, kind="id", missing=self.missing)
+        else:
+            column = self.category(name, counts)
+        return column if named_id else with_text(column, present)
 
     def _judge_numbers(self, column: Column, cells: np.ndarray) -> Column:
         """Tell ids, codes and dates from measurements, and record the size of the latter."""
@@ -131,7 +139,7 @@ class ColumnReader:
                 self.notes.append(f"Column {name!r}: read as categories, for its {sign}.")
                 return self.category(name, count_cells(cells), NO_VALUE_WORDS)
             if len(seen) < len(values) and (seen == 1).all():
-                self.notes.append(f"Column {name!r}: read a blank as 0.")
+                self.notes.append(Remark(f"Column {name!r}: read a blank as 0."))
                 column = column.model_copy(update={"blank": 0.0})
         if not column.clock and (found := codes.codes_for_missing(seen)):
             self.notes.append(f"Column {name!r}: read {listed(found)} as a code for missing.")
@@ -146,7 +154,7 @@ class ColumnReader:
             return column
         values, code = column_values(column.model_dump(), cells), column.levels.index(lost)
         blanks = np.isnan(values).sum()
-        if blanks and not self.strict:
+        if blanks and (not self.strict or any(map(is_pandas_nan, cells.tolist()))):
             return column  # This frame tells the two apart, so the next one will too.
         share = "rarer" if (values == code).sum() < blanks else "commoner" if blanks else "alone"
         return column.model_copy(update={"lost_level": (lost, share)})
@@ -192,12 +200,11 @@ class ColumnReader:
         values = readings[mark]
         column = column.model_copy(update={"decimal": mark})
         if column.unit == "%" and like is None:
-            sizes = [abs(value) for text, value in values.items() if "%" in text]
-            column = column.model_copy(update={"largest": max(sizes, default=0.0)})
+            column = with_percent_scale(column, values | {text: float(text) for text in typed})
         read = self._with_strays(column, present, typed | values.keys(), like)
         unusual = column.unit or column.other_units or column.clock
         if read and (unusual or (mark == "," and self.settings.decimal == "auto")):
-            self.notes.append(quantities.describe(column, values))
+            self.notes.append(Remark(quantities.describe(column, values)))
         return read
 
     def as_date(self, name: str, counts: Counter[str], like: Column | None = None) -> Column | None:
@@ -329,10 +336,8 @@ def with_offset(column: Column, values: np.ndarray, notes: list[str]) -> Column:
         # The first of January 1970 was a Thursday.
         monday = math.floor(low) - (math.floor(low) + 3) % 7
         day = np.datetime64(monday, "D")
-        notes.append(
-            f"Column {column.name!r} is in days since Monday {day}: "
-            "`% 7` gives the weekday and `% 1` the time of day."
-        )
+        use = "`% 7` gives the weekday and `% 1` the time of day"
+        notes.append(Remark(f"Column {column.name!r} is in days since Monday {day}: {use}."))
         return column.model_copy(update={"offset": float(monday)})
     size = max(abs(low), abs(high))
     coarse = size > EXACT_INTEGERS or size / EXACT_INTEGERS > (high - low) / 1000
@@ -340,5 +345,21 @@ def with_offset(column: Column, values: np.ndarray, notes: list[str]) -> Column:
         return column
     digits = max(0, -math.floor(math.log10(high - low)))
     offset = math.floor(low * 10**digits) / 10**digits
-    notes.append(f"Column {column.name!r} has {offset:,.{digits}f} taken off, to fit float32.")
+    notes.append(
+        Remark(f"Column {column.name!r} has {offset:,.{digits}f} taken off, to fit float32.")
+    )
     return column.model_copy(update={"offset": offset})
+
+
+def with_percent_scale(column: Column, values: dict[str, float]) -> Column:
+    """Record which numbers without a % sign are fractions, given each training text's value."""
+    signed = [abs(value) for text, value in values.items() if "%" in text and value]
+    bare = [abs(v) for text, v in values.items() if "%" not in text and v and math.isfinite(v)]
+    smallest, largest = min(signed, default=0.0), max(signed, default=0.0)
+    # A hundred times a fraction may pass the training values, but not by far. A number of 2 or
+    # more that lies among them is as written.
+    limit = min(max(min(largest / 40, 1), largest / 80), max(2, smallest))
+    if bare:  # Those in training are all read alike.
+        limit = max(limit, 1.01 * max(bare)) if np.median(bare) < limit else min(limit, *bare)
+    found = {"largest": largest, "smallest": smallest, "fraction_limit": limit}
+    return column.model_copy(update=found)

@@ -6,8 +6,8 @@ import numpy as np
 
 from evogrove.engine.errors import UserError
 from evogrove.engine.forest.dataset.schema import Dataset, Schema
-from evogrove.engine.forest.runtime.encoding import encode_segments, encode_series, series_length
-from evogrove.engine.text.wording import counted
+from evogrove.engine.forest.runtime.padding import encode_segments, encode_series, series_length
+from evogrove.engine.text.wording import Remark, counted
 from evogrove.tasks.data.formats.table import MAX_CELLS, Labelled
 from evogrove.tasks.data.inference.tables import gather_notes
 from evogrove.tasks.data.inference.target import read_target
@@ -41,9 +41,13 @@ def pad_series(series: list[np.ndarray], notes: list[str]) -> tuple[dict, dict[s
     gaps = sum(int((~np.isfinite(s[:, :n])).sum()) for s, n in zip(series, lengths, strict=True))
     if gaps:
         shapes["observed"] = (channels, width)
-        notes.append(f"Interpolated {counted(gaps, 'missing value')}; `observed` is 0 at them.")
+        notes.append(
+            Remark(f"Interpolated {counted(gaps, 'missing value')}; `observed` is 0 at them.")
+        )
     if min(lengths) < width:
-        notes.append(f"Lengths run from {min(lengths):,} to {width:,}; `mask` is 0 on the padding.")
+        notes.append(
+            Remark(f"Lengths run from {min(lengths):,} to {width:,}; `mask` is 0 on the padding.")
+        )
     return shapes, encode_series(shapes, series)
 
 

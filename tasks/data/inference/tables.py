@@ -14,10 +14,12 @@ from evogrove.engine.forest.dataset.schema import Column, Dataset, Schema
 from evogrove.engine.forest.runtime.encoding import (
     MISSING_WORDS,
     cell_text,
+    column_texts,
     column_values,
     encode_column,
 )
-from evogrove.engine.text.wording import counted
+from evogrove.engine.forest.runtime.text import with_texts
+from evogrove.engine.text.wording import Remark, counted
 from evogrove.tasks.data.formats.table import Table, listed
 from evogrove.tasks.data.inference.columns import ColumnReader, with_offset
 from evogrove.tasks.data.inference.target import FOLDS, read_target
@@ -25,6 +27,7 @@ from evogrove.tasks.data.inference.target_leaks import check_leaks
 from evogrove.tasks.data.settings import DataSettings
 
 MAX_NOTES = 25
+_CONSTANT = "the same value in every row"
 
 
 def table_dataset(name: str, tables: list[Table], target: str, settings: DataSettings) -> Dataset:
@@ -88,14 +91,15 @@ def unused_notes(
         if np.isnan(values).all():
             reasons[column.name] = "no values"
         elif values.min() == values.max():
-            reasons[column.name] = "the same value in every row"
-        elif column.kind == "id":
+            reasons[column.name] = _CONSTANT
+        elif column.kind == "id" and not column.text:
             reasons[column.name] = "values that few rows share, as ids do"
     notes = []
     for reason in dict.fromkeys(reasons.values()):
         names = [name for name in reasons if reasons[name] == reason]
         verb = "have" if names[1:] else "has"
-        notes.append(f"The model does not use {listed(names, MAX_NOTES)}, which {verb} {reason}.")
+        note = f"The model does not use {listed(names, MAX_NOTES)}, which {verb} {reason}."
+        notes.append(Remark(note) if reason == _CONSTANT else note)
     return notes
 
 
@@ -119,9 +123,10 @@ def gather_notes(
     first: Sequence[str], tables: list[Table], remarks: Sequence[str] = ()
 ) -> tuple[str, ...]:
     """Return each note once. `remarks` are on single columns, so they come last and are limited."""
-    remarks = list(dict.fromkeys(remarks))
-    if len(remarks) > MAX_NOTES:
-        remarks[MAX_NOTES:] = [f"{len(remarks) - MAX_NOTES:,} more notes on columns are not shown."]
+    remarks = sorted(dict.fromkeys(remarks), key=lambda note: isinstance(note, Remark))
+    if hidden := remarks[MAX_NOTES:]:
+        more = f"{len(hidden):,} more notes on columns are not shown."
+        remarks[MAX_NOTES:] = [Remark(more) if isinstance(hidden[0], Remark) else more]
     return tuple(dict.fromkeys(chain(first, *(table.notes for table in tables), remarks)))
 
 
@@ -156,7 +161,8 @@ def read_column(reader: ColumnReader, name: str) -> tuple[Column, np.ndarray]:
     column = with_offset(column, values, reader.notes)
     # The cells are read already, so only the offset and the cast remain.
     plain = Column(name=name, kind="number", offset=column.offset)
-    return column, encode_column(plain.model_dump(), values)
+    codes = encode_column(plain.model_dump(), values)
+    return column, with_texts(codes, column_texts(column.model_dump(), cells))
 
 
 def matching_columns(table: Table, columns: list[Column], settings: DataSettings) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from evogrove.engine.forest.dataset.schema import Column, Schema
-from evogrove.engine.forest.runtime import encoding, parsing
+from evogrove.engine.forest.runtime import encoding, padding, parsing, series_frames, text
 from evogrove.engine.forest.runtime.encoding import encode
 
 
@@ -44,11 +44,12 @@ SEGMENTS = dumped(
 
 
 def test_the_source_stands_alone():
-    source = "".join(Path(module.__file__).read_text() for module in (encoding, parsing))
+    modules = (encoding, padding, parsing, series_frames, text)
+    source = "".join(Path(module.__file__).read_text() for module in modules)
     nodes = list(ast.walk(ast.parse(source)))
     imported = {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    imported.remove(parsing.__name__)
+    imported -= {module.__name__ for module in modules}
     assert {name.split(".")[0] for name in imported} - sys.stdlib_module_names == {"numpy"}
 
 
@@ -100,6 +101,24 @@ def test_series_of_any_length():
     assert inputs["series"][:, 0].tolist() == [[5, 0, 0], [1, 2, 3], [0, 1, 2]]
     assert inputs["length"].tolist() == inputs["mask"].sum(1).tolist() == [1, 3, 3]
     assert encode(SERIES, np.array([1, 2]))["series"].tolist() == [[[1, 2, 0]]]
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_series_as_frames_are_matched_by_channel(long):
+    fields = {"channels": ("a", "b")}
+    if long:
+        columns = [Column(name=name, kind="number") for name in "abt"]
+        fields = {"columns": columns[:2], "series_id": "id", "series_time": columns[2]}
+    schema = dumped(layout="series", shapes={"series": (2, 2), "mask": (2,)}, **fields)
+    series = [{"b": [3, 4], "a": [1, 2]}, {"b": [6], "a": [5]}]
+    nested = pd.DataFrame({name: [pd.Series(each[name]) for each in series] for name in "ba"})
+    forms = [list(map(pd.DataFrame, series)), list(map(pl.DataFrame, series)), nested]
+    if long:
+        forms.append([pd.DataFrame(each).rename_axis("t")[::-1] for each in series])
+    for rows in forms:
+        assert encode(schema, rows)["series"].tolist() == [[[1, 2], [3, 4]], [[5, 0], [6, 0]]]
+    with pytest.raises(ValueError, match="'b'"):
+        encode(schema, [pd.DataFrame({"a": [1, 2]})])
 
 
 def test_long_segments_keep_the_steps_nearest_the_boundary():

@@ -41,8 +41,8 @@ def later(save):
 @pytest.mark.parametrize(
     ("form", "cells", "expected"),
     [
-        ("{:.1%}", [0.05, 0.2, 1.5], [5, 20, 150]),
-        ("{:.1%}", [1, 20], [1, 20]),
+        ("{:.1%}", [0.05, 0.2, 20], [5, 20, 20]),
+        ("{:.1%}", [3, 20], [3, 20]),
         ("{:.1%}", ["0.5%"], [0.5]),
         ("{:.1%}", ["5%", 0.2, ""], [5, 20, np.nan]),
         ("{:.3f}", ["5%", "0.5%", "150%"], [0.05, 0.005, 1.5]),
@@ -52,6 +52,15 @@ def later(save):
 def test_percentages_keep_the_scale_of_training(form, cells, expected, train, later):
     data = train([form.format(n / 300) for n in STEPS])
     np.testing.assert_allclose(later(data, cells), expected, rtol=1e-6)
+    alone = [later(data, [cell])[0] for cell in cells if cell]
+    np.testing.assert_allclose(alone, expected[: len(alone)], rtol=1e-6)
+
+
+def test_a_percentage_that_fits_both_scales_gets_a_warning(train, later):
+    data = train([f"{n / 300:.1%}" for n in STEPS])
+    for others in ([], [20, 30], [0.1, 0.2]):
+        with pytest.warns(UserWarning, match="read 0.35 as 35%"):
+            assert later(data, [0.35, *others])[0] == 35
 
 
 def test_a_sign_added_to_percentages_changes_nothing(train, later):
@@ -79,6 +88,10 @@ def test_nan_is_the_commoner_of_none_and_a_blank(extra, code, train, save):
         np.testing.assert_array_equal(encode(schema, rows)["a"], [1, 0, np.nan])
     with pytest.warns(UserWarning, match="keep_default_na=False"):
         np.testing.assert_array_equal(encode(schema, pd.read_csv(path))["a"], [code, 0, code])
+    with pytest.warns(UserWarning, match="keep_default_na=False"):
+        np.testing.assert_array_equal(
+            encode(schema, {"a": [np.nan, "None"], "b": [1, 2]})["a"], [code, 1]
+        )
 
 
 @pytest.mark.parametrize(("yes", "no"), [("Yes", "No"), ("TRUE", "FALSE"), (1, 0)])
