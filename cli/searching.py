@@ -2,11 +2,13 @@
 
 import json
 import shlex
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import anyio
 import click
 
 from evogrove.cli.arguments import first_given
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 
 INTERRUPTED = 130
 _FEATURES = 5
+_START_SECONDS, _BYTES_A_SECOND = 5, 12e6
+_WAIT_SECONDS = 1  # A call then answers `pending`, which names its run.
 _NO_MODEL = (
     "A program task needs a model to write the programs. Pass --model anthropic:NAME, openai:NAME "
     "or google:NAME with its key in the environment, or --model openai:NAME --base-url URL for a "
@@ -73,6 +77,7 @@ def open_session(
         allow=[*allow, *choices.allow],
         unconfined=choices.unconfined,
         cluster=choices.cluster,
+        wait=_WAIT_SECONDS,
         for_data=for_data,
     )
 
@@ -96,20 +101,52 @@ def _command(name: str, run_id: str, choices: Choices) -> str:
     return shlex.join(words)
 
 
+async def start(session: Session, choices: Choices, **arguments: object) -> Answer[results.Brief]:
+    """Start a run, and give its id as soon as it has one, long before a slow seed is scored."""
+    _, facts = await session.call_once("start_run", **arguments)
+    say(f"Run {facts['run_id']}")
+    if facts["status"] == "pending":
+        say("Scoring the starting point.")
+    try:
+        return await session.get_brief(facts["run_id"])
+    except anyio.get_cancelled_exc_class():
+        say(f"Stopped. Nothing is lost. To go on: {_command('resume', facts['run_id'], choices)}")
+        raise
+
+
+def warn_of_short_limit(minutes: float | None, files: Iterable[Path]) -> None:
+    """Say at once if starting up, reading the data and a first model will take all the time."""
+    size = sum(path.stat().st_size for path in files if path.is_file())
+    least = _START_SECONDS + size / _BYTES_A_SECOND
+    if minutes is not None and 60 * minutes < least:
+        say(
+            f"--minutes {minutes:g} is too short for any model: a first one takes about "
+            f"{least:.0f} s here. That one is fitted, with little or no search."
+        )
+
+
 async def carry_out(
     session: Session,
     brief: Answer[results.Brief],
     plan: LoopPlan,
     team: "Team | None",
     choices: Choices,
+    began: float | None = None,
 ) -> int:
-    """Search, finish the run, print its result, and return the exit status."""
+    """Search, finish the run, print its result, and return the exit status.
+
+    A new run's time limit counts from when the command `began`, by `time.monotonic`.
+    """
     run_id = brief.facts.run_id
     resume = _command("resume", run_id, choices)
     if _KINDS[brief.facts.kind].needs_model and not team:
         raise LoopError(_NO_MODEL)
-    say(f"Run {run_id}")
-    for line in brief.sections.notes.splitlines():
+    if began is None:
+        say(f"Run {run_id}")
+    elif not team:
+        plan.minutes, plan.origins["minutes"] = (time.monotonic() - began) / 60, 0
+    # The result repeats the notes. A model's search is long and dear, so there they come early too.
+    for line in brief.sections.notes.splitlines() if team else ():
         say(line)
     plan_file, progress = PlanFile(choices.workspace, run_id), Progress(brief.facts, plan)
     with plan_file.held():

@@ -23,7 +23,11 @@ class StopLimits(_Settings):
     """The search ends at the first of these that is reached."""
 
     steps: int | None = Field(default=None, ge=0, description="Stop after this many steps.")
-    minutes: float | None = Field(default=None, ge=0, description="Stop after this long.")
+    minutes: float | None = Field(
+        default=None,
+        ge=0,
+        description="Stop after this long. With no model, reading and the final fit count too.",
+    )
     tokens: int | None = Field(
         default=None, ge=0, description="Stop once models have read and written this many tokens."
     )

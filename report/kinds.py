@@ -165,7 +165,7 @@ class ForestReport(RunReport[ForestSearch]):
             f"The search's own cross-validated {metric} is {best}, against the seed graph's {seed}."
         )
         tiles = [
-            Tile(f"Search's own {metric}", best, f"{FOLDS}-fold, on {about.rows:,} rows"),
+            Tile(f"Search's own {metric}", best, f"{FOLDS}-fold, on {about.sampled_rows:,} rows"),
             Tile("Seed graph", seed, "on the same folds"),
         ]
         if not (result := ForestResult.of_run(record)):

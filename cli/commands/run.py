@@ -1,4 +1,5 @@
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from evogrove.client.unattended.plan import LoopPlan
 
 
 @click.command(
-    epilog=f"With no limit, a run lasts {DEFAULT_MINUTES:g} minute without a model, and "
+    epilog=f"With no limit, a run lasts up to {DEFAULT_MINUTES:g} minute without a model, and "
     f"{DEFAULT_STEPS} steps with one."
 )
 @click.argument("task")
@@ -25,7 +26,9 @@ def run(
     task: str, target: str, test: str, islands: int, seed: int, options: str, **rest: Any
 ) -> None:
     """Search with nobody watching. TASK is a data file, a task's name or a task folder."""
-    from evogrove.cli.searching import carry_out, check_needs_no_model, open_session
+    began = time.monotonic()
+    click.echo("Starting.", err=True)
+    from evogrove.cli import searching
     from evogrove.client.unattended.supervisor import assemble
 
     choices = Choices.of(rest)
@@ -35,21 +38,27 @@ def run(
     # A data file may come with others beside it, such as its labels.
     allow = [path if path.is_dir() else path.parent for path in paths.values()]
     team = assemble(plan, choices.workspace)
+    if not team:
+        searching.warn_of_short_limit(plan.limits.minutes, paths.values())
 
     async def main() -> int:
         # With no model, it can only be a forest run.
-        async with open_session(choices, allow, for_data=not team or bool(target)) as session:
+        async with searching.open_session(
+            choices, allow, for_data=not team or bool(target)
+        ) as session:
             if not team and task not in paths:
-                await check_needs_no_model(session, task)
-            brief = await session.start_run(
-                paths.get(task, task),
+                await searching.check_needs_no_model(session, task)
+            brief = await searching.start(
+                session,
+                choices,
+                task=str(paths.get(task, task)),
                 target=target,
-                test=paths.get(test, test),
+                test=str(paths.get(test, test)),
                 islands=islands,
                 seed=seed,
                 options=options,
             )
-            return await carry_out(session, brief, plan, team, choices)
+            return await searching.carry_out(session, brief, plan, team, choices, began)
 
     raise SystemExit(anyio.run(main))
 

@@ -10,6 +10,8 @@ from evogrove.engine.runs.details import JobOutcome
 # asked for in slices, each short enough to wait for after Ctrl-C.
 SLICE_STEPS = 8  # for each island
 SLICE_MINUTES = 0.1
+PATIENCE = 16  # With no limit given, a search ends after this many rejections in a row.
+_NO_TIME_LIMIT = 10_080  # minutes
 
 
 async def search_alone(session: Session, progress: Progress) -> None:
@@ -23,9 +25,14 @@ async def search_alone(session: Session, progress: Progress) -> None:
         left = progress.left()
         steps = int(min(SLICE_STEPS * progress.brief.islands, left.get("steps", float("inf"))))
         minutes = max(min(SLICE_MINUTES, left.get("minutes", SLICE_MINUTES)), 1e-6)
-        job = (await session.auto_search(progress.brief.run_id, steps, minutes)).facts
+        within = min(max(left.get("minutes", _NO_TIME_LIMIT), 1e-6), _NO_TIME_LIMIT)
+        patience = 0 if progress.limits == progress.plan.limits else PATIENCE
+        answer = await session.auto_search(
+            progress.brief.run_id, steps, minutes, finish_within=within, patience=patience
+        )
+        job = answer.facts
         progress.steps = job.steps
-        progress.see(job.best_score)
+        progress.see(job)
         if stopped := job.error or JobOutcome.of(job).stopped:
             progress.halt(stopped)
 
@@ -36,6 +43,6 @@ async def fill_time(session: Session, progress: Progress, over: anyio.Event) -> 
         while progress.may_call() and not over.is_set():
             run = progress.brief
             job = (await session.auto_search(run.run_id, run.islands, SLICE_MINUTES)).facts
-            progress.see(job.best_score)
+            progress.see(job)
             if job.error or JobOutcome.of(job).stopped:
                 return

@@ -103,7 +103,8 @@ class Conversation:
         held = outcome and name != "repeat" and (gained or outcome.status == "scored")
         score = outcome.score if outcome and held else None
         ending = Ending(parent_id=self.parent_id, ending=name, score=score)
-        self.progress.see(outcome.best_score if outcome else None)
+        if outcome:
+            self.progress.see(outcome)
         self.account.count(ending, self.exchanges)
         return ending
 

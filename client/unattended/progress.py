@@ -31,7 +31,7 @@ class Progress:
     def __init__(self, brief: results.Brief, plan: LoopPlan) -> None:
         self.brief = brief
         self.plan = plan
-        self.best = brief.best_score
+        self.best, self._seen = brief.best_score, brief.steps
         self.islands = [Tally() for _ in range(brief.islands)]
         self.steps = brief.steps  # begun by models, or else made by the built-in proposer
         self.unsubmitted = 0  # steps that gave the server nothing new
@@ -78,9 +78,10 @@ class Progress:
             return score is not None
         return score < than if self.brief.minimise else score > than
 
-    def see(self, best: float | None) -> None:
-        if self.better(best, self.best):
-            self.best = best
+    def see(self, outcome: results.Outcome) -> None:
+        """Take the run's best score from its latest answer, since an estimate can also fall."""
+        if outcome.steps >= self._seen:
+            self._seen, self.best = outcome.steps, outcome.best_score
 
     def spend(self, island: int, tokens: int, cost: float, priced: bool) -> None:
         self.islands[island].tokens += tokens

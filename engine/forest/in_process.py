@@ -115,4 +115,4 @@ class InProcessSearch:
         with torch.enable_grad():
             self._service.executor.begin()
             fit = FinalFit(self._service.executor, self.about.metric, self.state, self.notes)
-            return fit.graph(), [block.train.T for block in fit.design()]
+            return fit.graph(), fit.features()

@@ -79,8 +79,8 @@ async def get_brief(context: Context, run_id: RunId) -> CallToolResult:
 
 
 async def finish_run(context: Context, run_id: RunId) -> CallToolResult:
-    """Close a run for good and write its result to files. A forest run's holdout is scored now,
-    and only now. Call it when the search is over; calling it again gives the same result."""
+    """Close a run for good and write its result to files. Now, and only now, the best is tested
+    on what the search never saw. Call it when the search is over; again, it gives the same."""
     call = Call(context)
     run = await call.workspace.run(run_id)
     return (await call.answer(run, await call.workspace.finish(run))).result()

@@ -45,7 +45,8 @@ async def create_task(
         str,
         Field(
             description="YAML, such as `minimise: true`, `timeout: 5`, `repeats: 3`, "
-            "`instances: [10, 50]` (each is passed as score(program, instance)), `files: [PATH]` "
+            "`instances: [10, 50]` (each is passed as score(program, instance)), "
+            "`test_instances: [20]` (scored only by finish_run), `files: [PATH]` "
             "(for the scorer alone) or `public: [PATH]` (programs read them as public/NAME)."
         ),
     ] = "",

@@ -224,7 +224,11 @@ def _segment_rows(path: Path, _: Schema, settings: DataSettings) -> tuple[Any, l
 def _read_like(path: Path, schema: Schema, settings: DataSettings) -> Table:
     """Read a table with the training data's columns, and warn of whatever is left out."""
     # Whether 1.234 is a thousand may depend on the training data, so such columns stay text too.
-    text = [c.name for c in schema.columns if c.kind not in ("number", "id") or c.decimal == ","]
+    text = [
+        c.name
+        for c in schema.columns
+        if c.kind not in ("number", "id") or c.decimal == "," or c.text
+    ]
     text += filter(None, [schema.series_id])
     table = read_table(path, Request([c.name for c in schema.columns], text), settings)
     _warn_of_omissions(table)
@@ -244,7 +248,8 @@ def _warn_of_omissions(table: Table) -> None:
 def _warn_of_unseen(column: Column, cells: np.ndarray) -> None:
     texts = Counter(map(cell_text, cells[np.isnan(column_values(column.model_dump(), cells))]))
     absent = {*NO_VALUE_WORDS, *map(str.casefold, column.missing)}
-    if unseen := {text: count for text, count in texts.items() if text.casefold() not in absent}:
+    unseen = {text: count for text, count in texts.items() if text.casefold() not in absent}
+    if unseen and not column.text:  # The words of an unseen name still count.
         warnings.warn(
             f"Column {column.name!r} has values that the model never saw, which count as missing: "
             f"{listed(unseen)} ({counted(sum(unseen.values()), 'row')}).",

@@ -36,6 +36,14 @@ class Term:
     depth: int
 
     @cached_property
+    def predicts(self) -> bool:
+        """Return whether it is a learner's prediction of the target, or made of those alone."""
+        code, reads = self.alternative.code, self.reads.values()
+        return code.predicts or (
+            len(reads) == len(code.parameters) > 0 and all(r.predicts for r in reads)
+        )
+
+    @cached_property
     def scope(self) -> dict[str, "Term"]:
         """Map each node that it reads, itself or through an inline term, to that node's term."""
         through = (read.scope for read in self.reads.values() if read.inline)

@@ -1,9 +1,10 @@
 """The final fit trains the configuration in force on all the rows that it is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from evogrove.engine.forest.execution.executor import Executor
 from evogrove.engine.forest.execution.invocation import TermError
@@ -17,7 +18,7 @@ from evogrove.engine.forest.learners.scaling import learn_block_scaling
 from evogrove.engine.forest.runtime.fit_apply import Learned
 from evogrove.engine.forest.runtime.prediction import Lambdas, Model
 from evogrove.engine.forest.scoring.columns import Block
-from evogrove.engine.forest.scoring.validation import CrossValidation
+from evogrove.engine.forest.scoring.validation import PREDICTION_SCALE, CrossValidation
 from evogrove.engine.forest.step.candidate_graph import refined_copies
 from evogrove.engine.forest.step.refinement import WARM_ITERATIONS
 
@@ -75,15 +76,22 @@ class FinalFit:
         self.state = replace(self.state, graph=self.state.graph.without(ids))
         self._fit()
 
-    def design(self) -> list[Block]:
-        return self._validation.design(self._plan.outputs, self._split)
+    def features(self) -> list[Tensor]:
+        """Return each output's standardised columns on the training rows, as (rows, k)."""
+        return [block.train.T / scale for block, scale in self._blocks()]
+
+    def _blocks(self) -> Iterator[tuple[Block, int]]:
+        scales = (PREDICTION_SCALE if term.predicts else 1 for term in self._plan.outputs)
+        return zip(self._validation.design(self._plan.outputs, self._split), scales, strict=True)
 
     def graph(self) -> FittedGraph:
         executor, split, fitted = self._executor, self._split, self._readout
         terms = in_order(self._plan.outputs)
+        scales = [scale for block, scale in self._blocks() for _ in range(block.width)]
+        coefficients = fitted.coefficients * fitted.coefficients.new_tensor(scales)[:, None]
         states: dict[str, Learned] = {
             "globals": {name: copies[0] for term in terms for name, copies in term.globals.items()},
-            "readout": {"coefficients": fitted.coefficients, "intercept": fitted.intercept},
+            "readout": {"coefficients": coefficients, "intercept": fitted.intercept},
             "link": self._validation.link(fitted.left_out, split),
         }
         for term in terms:

@@ -104,8 +104,13 @@ def _compare(
     low, high = np.quantile(draws[:, 0], [0.025, 0.975]).tolist()
     if score >= 1 and metric not in (*NUMBER_METRICS, *MINIMISED_METRICS):
         # A bootstrap cannot draw an error that it has not seen, so use the rule of three.
-        low = max(0.0, 1 - 3 / len(np.unique(rows.unit)))
-    confirmed = bool(np.quantile(draws[:, 0] - draws[:, 1], 0.025) > 0)
+        each = [len(np.unique(rows.unit[rows.y == label])) for label in np.unique(rows.y)]
+        low = max(
+            0.0, 1 - 3 / (min(each) if len(each) == 2 and metric != "accuracy" else sum(each))
+        )
+    confirmed = bool(np.quantile(draws[:, 0] - draws[:, 1], 0.025) > 0) and (
+        score < 1 or low > baseline
+    )
     return HoldoutScore(score, min(low, score), max(high, score), (), baseline, confirmed)
 
 

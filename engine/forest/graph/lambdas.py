@@ -20,6 +20,7 @@ _SYNTAX = (
     *(ast.operator, ast.unaryop, ast.boolop, ast.cmpop, ast.expr_context),
 )
 _LEARNING = {name for name, helper in HELPERS.items() if helper.learner}
+_PREDICTING = {name for name, helper in HELPERS.items() if helper.predicts}
 _WRITES = "writes to its arguments; use the form that returns a new tensor"
 
 
@@ -36,6 +37,7 @@ class Lambda:
     inputs: frozenset[str]  # These are the inputs that it reads by a literal name.
     globals: frozenset[str]
     fits: bool  # This is true if it calls a `fit` helper that learns from rows.
+    predicts: bool  # Its value is what a `fit` helper predicts of the target.
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
@@ -60,6 +62,7 @@ def parse_lambda(text: str) -> Lambda:
         parameters=tuple(argument.arg for argument in given.args),
         inputs=frozenset(filter(None, (_key_of(node, "input") for node in nodes))),
         globals=frozenset(filter(None, (_key_of(node, "globals") for node in nodes))),
+        predicts=isinstance(tree.body, ast.Call) and _helper_of(tree.body.func) in _PREDICTING,
         fits=any(_helper_of(node) in _LEARNING for node in nodes),
     )
 

@@ -32,6 +32,8 @@ def learn_link(
     weights = torch.ones_like(one_hot[:, 0]) if weights is None else weights
     log_prior = ((weights @ one_hot + 0.5) / (len(y) + 0.5 * classes)).log()
     rows = sample_of(y, _MAX_ROWS)
+    # The only row of a class was scored by a fit that never saw that class, so it tells nothing.
+    weights = weights * (one_hot @ one_hot.sum(0) > 1)
     link = _platt(left_out[..., rows, :], one_hot[rows], weights[rows, None], log_prior)
     return link | {"lean": -_PRIOR_POWER.get(metric, 0.0) * log_prior}
 
@@ -53,7 +55,10 @@ def _platt(left_out: Tensor, one_hot: Tensor, weights: Tensor, log_prior: Tensor
     point = torch.cat([log_prior.new_zeros(2), log_prior]).expand(*x.shape[:-3], -1)
     # A weak prior holds each bias near its class's share, which a class of few rows cannot tell.
     anchor = torch.cat(
-        [log_prior.new_full((2,), 1e-6 * rows), torch.full_like(log_prior, 0.3 + 1e-6 * rows)]
+        [
+            log_prior.new_full((2,), 1e-6 * rows),
+            1e-6 * rows + 0.3 / (weights * one_hot).sum(0).clamp(min=3e-4, max=1),
+        ]
     )
     lengths = 0.25 ** torch.arange(3, device=x.device).view(-1, *[1] * point.dim())
     start = point

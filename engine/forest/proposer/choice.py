@@ -16,7 +16,7 @@ from evogrove.engine.forest.proposer import segments, series, tables
 from evogrove.engine.forest.proposer.ideas import Idea, MoveContext
 
 _RANDOM_SHARE = 0.3
-_OPENING_MOVES = 9
+_OPENING_MOVES = 10
 _ATTEMPTS = 4
 _SECONDS_A_STEP, _SECONDS_A_VALUE = 0.05, 5e-8
 _MOVES = {TABLE: tables.MOVES, SERIES: series.MOVES, SEGMENTS: segments.MOVES}

@@ -47,8 +47,8 @@ class MoveContext:
         return [options[index] for index in self.rng.permutation(len(options))]
 
     def uses(self, helper: str) -> int:
-        """Count the outputs that call this `fit` helper."""
-        return sum(_calls(output, helper) for output in self.state.graph.outputs)
+        """Count the alternatives that call this `fit` helper."""
+        return sum(_calls(each, helper) for each in self.state.graph.alternatives)
 
     def first_or_any(self, options: Sequence[T]) -> T:
         """Return the first option, which suits most data, on a move's first try, and else any."""
@@ -72,12 +72,18 @@ class MoveContext:
 
         A `derived` one is a number made from more than one column or node.
         """
+        by_id = self.state.graph.by_id
+        uses = {row.id: row.uses for row in self.state.diagnostics.features}
         widths = {row.id: row.width for row in self.state.diagnostics.features}
         chosen = [
             output
             for output in self.by_importance
             if widths[output.id] <= widest
-            and not any(_calls(output, helper) for helper in LEARNERS)
+            and not any(
+                _calls(by_id[id], helper)
+                for id in (output.id, *uses[output.id])
+                for helper in LEARNERS
+            )
             and (not derived or _is_derived(output))
         ]
         return {output.id.replace("output", "term"): (output.source,) for output in chosen[:count]}

@@ -173,6 +173,40 @@ def additive_model(context: MoveContext) -> Idea | None:
     return Idea("an additive model", additive["additive"], nodes) if additive else None
 
 
+def ensemble(context: MoveContext) -> Idea | None:
+    """Average unlike learners. Few rows cannot show which is best, and the mean does well."""
+    if context.about.rows > _LARGE_ROWS or not (context.first_try or context.state.steps > 12):
+        return None
+    moves = {
+        "smooth": smooth_rules,
+        "rules": boosted_rules,
+        "network": network,
+        "sum": additive_model,
+    }
+    ideas = {
+        f"{name}_{context.state.steps}": idea
+        for name, move in moves.items()
+        if (idea := move(context))
+    }
+    nodes = {name: sources for idea in ideas.values() for name, sources in idea.nodes.items()}
+    nodes |= {name: tuple(idea.outputs) for name, idea in ideas.items()}
+    output = f"lambda {', '.join(ideas)}: ({' + '.join(ideas)}) / {len(ideas)}"
+    seconds = sum(idea.seconds for idea in ideas.values())
+    return Idea(
+        "the mean of trees, networks and an additive model", [output], nodes, seconds=seconds
+    )
+
+
+def ensemble_weights(context: MoveContext) -> Idea | None:
+    """Offer each member of an ensemble on its own, which costs nothing since it is cached."""
+    graph = context.state.graph
+    members = [
+        name for output in graph.outputs if not output.code.predicts for name in output.reads
+    ]
+    outputs = [f"lambda {name}: {name}" for name in members if graph.nodes[name][0].code.predicts]
+    return Idea("weights for the members of the ensemble", outputs) if outputs else None
+
+
 def oblique_rules(context: MoveContext) -> Idea | None:
     """Boost on sums, differences and ratios, because a tree splits on one column at a time."""
     most = min(_PAIRED_COLUMNS, math.isqrt(4 * _MAX_ELEMENTS // context.about.rows) // 3)

@@ -5,6 +5,8 @@ from evogrove.engine.forest.proposer.ideas import Move
 
 # Untried moves are made in this order, so that a strong model comes in the first seconds.
 MOVES: dict[str, Move] = {
+    "ensemble/mean": learners.ensemble,
+    "ensemble/weights": learners.ensemble_weights,
     "rule/smooth": learners.smooth_rules,
     "rule/boosted": learners.boosted_rules,
     "formula/terms": formulas.terms,

@@ -20,6 +20,9 @@ from evogrove.engine.forest.scoring.readout import Design, FittedReadout, Readou
 from evogrove.engine.forest.scoring.ridge import Spectrum
 
 REWEIGHTINGS = 2
+PREDICTION_SCALE = 4
+"""A prediction of the target enters the readout this much larger than other outputs. It is then
+hardly shrunk by the penalty that keeps weak outputs quiet."""
 _GROUP_ELEMENTS = 2**22
 
 
@@ -106,6 +109,9 @@ class CrossValidation:
         for made in make_blocks(values, split):
             seconds = (time.perf_counter() - started) / len(made)
             for block in made:
+                if unique[block.key].predicts:
+                    block.train.mul_(PREDICTION_SCALE)
+                    block.test.mul_(PREDICTION_SCALE)
                 blocks[key := block.key] = block
                 self.cache.put(("block", key, split.name), block, block.size, seconds, [key])
             self.executor.beat()
