@@ -4,7 +4,7 @@
 .venv-peers/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --constraint constraints.txt --editable . \
-		aeon lightgbm openfe pandas pyarrow tsfresh
+		aeon "autogluon.tabular[catboost,lightgbm]" pandas tsfresh xgboost-cpu
 	touch $@
 
 accuracy: .venv-peers/installed

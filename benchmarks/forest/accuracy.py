@@ -1,7 +1,8 @@
 """Error and time of the search with no LLM, beside its peers, on the same splits.
 
-DATA holds tables/*.csv, whose last column is the target, and series/*_TRAIN.* with *_TEST.*.
-scikit-learn's own sets are added. Error is RMSE or 1 - accuracy on the test rows.
+DATA holds tables/*.csv and messy/*.csv, whose last column is the target, and series/*_TRAIN.* with
+*_TEST.*. scikit-learn's own sets are added. The error on the test rows is RMSE, 1 - AUC or log loss
+for a table, and 1 - accuracy for series. `quarter` is the search in a quarter of the time.
 """
 
 import json
@@ -38,7 +39,7 @@ def show(kind: str, results: pd.DataFrame) -> None:
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--seconds", default=60.0, show_default=True, help="For a search, or for tuning.")
+@click.option("--seconds", default=60.0, show_default=True, help="For a search or a peer.")
 @click.option("--splits", "repeats", default=3, show_default=True, help="Of a small table.")
 @click.option("--sets", default="", help="Only these, with commas between.")
 @click.option("--methods", default="", help="Only these, with commas between.")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn import datasets
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 SMALL_ROWS = 5000
@@ -42,11 +43,19 @@ class Split:
         return np.stack([np.pad(x, ((0, 0), (0, length - x.shape[1]))) for x in series]), labels
 
     def error(self, predicted: np.ndarray) -> float:
-        """RMSE, or 1 - accuracy."""
+        """Return RMSE, 1 - AUC or log loss for a table, and 1 - accuracy for series.
+
+        For a table's classes, `predicted` has their probabilities, in the order of the labels.
+        """
         truth = self.read(self.test)[1]
         if not self.classify:
             return float(np.sqrt(np.mean((truth - predicted) ** 2)))
-        return float(np.mean(_labels(truth) != _labels(predicted)))
+        if not self.target:
+            return float(np.mean(_labels(truth) != _labels(predicted)))
+        two = predicted.shape[1] == 2
+        return float(
+            1 - roc_auc_score(truth, predicted[:, 1]) if two else log_loss(truth, predicted)
+        )
 
 
 def _labels(values: np.ndarray) -> np.ndarray:
@@ -62,7 +71,7 @@ def _series(path: Path) -> tuple[list[np.ndarray], np.ndarray]:
 
 
 def _tables(data: Path) -> Iterator[tuple[str, pd.DataFrame]]:
-    for path in sorted((data / "tables").glob("*.csv")):
+    for path in sorted([*data.glob("tables/*.csv"), *data.glob("messy/*.csv")]):
         yield path.stem, pd.read_csv(path)
     for name, load in _BUNDLED.items():
         yield name, load(as_frame=True).frame

@@ -1,23 +1,24 @@
-"""Time and peak memory to start a run on a table and take steps, at a tenth of a size and at it."""
+"""Time, peak memory and error of `evogrove run` on a large table, beside default LightGBM."""
 
+import json
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
-import anyio
 import click
+import lightgbm
 import numpy as np
 import psutil
 import pyarrow as pa
 from pyarrow import csv
 
-from evogrove.client.session import connect
 
-
-def write_table(path: Path, rows: int, columns: int) -> None:
+def write_table(path: Path, rows: int, columns: int, seed: int) -> None:
     """A tenth of the columns are categories. The target has a curve, a product and a step."""
-    rng, kinds = np.random.default_rng(0), max(1, columns // 10)
+    rng, kinds = np.random.default_rng(seed), max(1, columns // 10)
     names = pa.array([f"kind {code}" for code in range(13)])
     k = rng.integers(len(names), size=(kinds, rows))
     x = rng.uniform(-2, 2, (columns - kinds, rows)).round(4)
@@ -27,8 +28,8 @@ def write_table(path: Path, rows: int, columns: int) -> None:
     csv.write_csv(pa.table(cells), path, csv.WriteOptions(quoting_style="none"))
 
 
-def server_memory() -> int:
-    """Bytes held by the server and its workers. Where the system can, shared pages count once."""
+def held_memory() -> int:
+    """Bytes held by the command, its server and their workers. Where the system can, shared pages count once."""
     total = 0
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
@@ -39,47 +40,44 @@ def server_memory() -> int:
     return total
 
 
-async def measure(path: Path, steps: int) -> tuple[float, float, int, float, float]:
-    """Seconds to start, seconds for the steps, the steps taken, the score, and peak GB."""
-    peak = 0
+def evogrove(train: Path, test: Path, minutes: float) -> tuple[float, float, int, float]:
+    """Return the seconds, the peak GB, the steps and the RMSE on `test`."""
+    options = ["--target", "y", "--test", test, "--minutes", minutes, "--options", "metric: rmse"]
+    words = ["run", train, *options, "--json", "--workspace", train.with_suffix(".workspace")]
+    began, peak = time.perf_counter(), 0
+    with subprocess.Popen(
+        [sys.executable, "-m", "evogrove.cli.main", *map(str, words)], stdout=subprocess.PIPE
+    ) as process:
+        while process.poll() is None:
+            peak = max(peak, held_memory())
+            time.sleep(0.5)
+        run = json.loads(process.communicate()[0])
+    return time.perf_counter() - began, peak / 1e9, run["steps"], run["holdout_score"]
 
-    async def watch() -> None:
-        nonlocal peak
-        while True:
-            peak = max(peak, server_memory())
-            await anyio.sleep(0.25)
 
-    workspace = path.with_suffix(".workspace")
-    async with connect(workspace, allow=[path]) as session, anyio.create_task_group() as tasks:
-        tasks.start_soon(watch)
-        began = time.perf_counter()
-        run = (await session.start_run(path, target="y")).facts.run_id
-        started = time.perf_counter()
-        facts = (await session.auto_search(run, steps=steps, minutes=0)).facts
-        ended = time.perf_counter()
-        tasks.cancel_scope.cancel()
-    if failed := facts.detail["statuses"].get("failed"):
-        click.echo(f"{failed} of the steps on {path.name} failed.", err=True)
-    return started - began, ended - started, facts.steps, facts.best_score or 0, peak / 1e9
+def default_lightgbm(train: Path, test: Path) -> tuple[float, float]:
+    """Return the seconds, with reading, and the RMSE on `test`."""
+    began = time.perf_counter()
+    x, new = (csv.read_csv(path).to_pandas(strings_to_categorical=True) for path in (train, test))
+    y, truth = x.pop("y"), new.pop("y")
+    errors = lightgbm.LGBMRegressor(verbose=-1).fit(x, y).predict(new) - truth
+    return time.perf_counter() - began, float(np.sqrt(np.mean(errors**2)))
 
 
 @click.command(help=__doc__)
 @click.option("--rows", default=1_000_000, show_default=True)
 @click.option("--columns", default=50, show_default=True, type=click.IntRange(5))
-@click.option("--steps", default=10, show_default=True, type=click.IntRange(1))
-def main(rows: int, columns: int, steps: int) -> None:
-    click.echo("| Rows | Start, s | Search, s | Steps | R² | Peak memory, GB |")
-    click.echo("|---|---|---|---|---|---|")
-    totals = []
-    for count in (rows // 10, rows):
-        with tempfile.TemporaryDirectory() as folder:
-            write_table(path := Path(folder) / f"rows-{count}.csv", count, columns)
-            start, search, taken, score, peak = anyio.run(measure, path, steps)
+@click.option("--minutes", default=2.75, show_default=True)
+def main(rows: int, columns: int, minutes: float) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(train := Path(folder, "train.csv"), rows, columns, seed=0)
+        write_table(test := Path(folder, "test.csv"), 50_000, columns, seed=1)
         click.echo(
-            f"| {count:,} | {start:.1f} | {search:.1f} | {taken} | {score:.3f} | {peak:.2f} |"
+            "evogrove: {:.0f} s, {:.2f} GB, {} steps, RMSE {:.4f}".format(
+                *evogrove(train, test, minutes)
+            )
         )
-        totals.append(start + search)
-    click.echo(f"\nTen times the rows took {totals[1] / totals[0]:.1f} times as long.")
+        click.echo("LightGBM: {:.0f} s, RMSE {:.4f}".format(*default_lightgbm(train, test)))
 
 
 if __name__ == "__main__":

@@ -202,6 +202,13 @@ async def test_sound_alternatives_count_beside_a_hang_and_an_error(session, star
     assert "IndexError" in outcome.text
 
 
+async def test_a_mutation_that_timed_out_can_be_sent_again(session, start):
+    run = (await start(frame(), "timeout: 0.5")).run_id
+    hang = adding("lambda input: input['a'] + sum(i % 2 for i in range(10**15))")
+    first, second = [(await session.submit_yaml_mutation(run, hang)).facts for _ in range(2)]
+    assert (first.status, second.repeat, second.steps) == ("failed", False, 2)
+
+
 @pytest.mark.parametrize("migration", [True, False])
 async def test_a_new_best_migrates_to_one_other_island(session, start, migration):
     run = (await start(frame(), f"migration: {migration}", islands=3)).run_id

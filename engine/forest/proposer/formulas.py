@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations, permutations
 
 from evogrove.engine.forest.proposer import expressions
-from evogrove.engine.forest.proposer.ideas import LEARNERS, Idea, MoveContext
+from evogrove.engine.forest.proposer.ideas import LARGE_ROWS, LEARNERS, Idea, MoveContext
 
 _MAX_IDEAS = 200
 _FEW_IDEAS = 16
@@ -29,7 +29,7 @@ def _idea(
     context: MoveContext, summary: str, *kinds: Sequence[str], most: int = _MAX_IDEAS
 ) -> Idea | None:
     """Make outputs of as many expressions as the table's size allows, evenly from each kind."""
-    room = min(most, max(6, _MAX_ELEMENTS // context.about.rows))
+    room = min(most, max(6, _MAX_ELEMENTS // context.about.sampled_rows))
     turns = [(turn, text) for kind in kinds for turn, text in enumerate(context.shuffled(kind))]
     chosen = {text for _, text in sorted(turns, key=lambda pair: pair[0])[:room]}
     outputs = [f"lambda input: {text}" for kind in kinds for text in kind if text in chosen]
@@ -51,6 +51,8 @@ def _splines(names: Sequence[str], knots: int) -> list[str]:
 
 def terms(context: MoveContext) -> Idea | None:
     """Try curves, products and ratios together, so that the best form wins, and not the first."""
+    if context.about.rows > LARGE_ROWS and context.state.steps < 3:
+        return None
     names = _numbers(context)
     curved = [name for name in names if context.summaries[name].distinct > 2]
     products = [f"{_column(a)} * {_column(b)}" for a, b in combinations(names, 2)]
@@ -66,7 +68,7 @@ def terms(context: MoveContext) -> Idea | None:
 def composites(context: MoveContext) -> Idea | None:
     if not (nodes := context.terms(4, widest=1, derived=True)):
         return None
-    count = max(1, min(12, _MAX_ELEMENTS // context.about.rows // 12))
+    count = max(1, min(12, _MAX_ELEMENTS // context.about.sampled_rows // 12))
     names = context.pick(context.numbers(), count)
     outputs = [f"lambda {node}: fit.spline({node}, 6)" for node in nodes]
     for node in nodes:
@@ -89,17 +91,22 @@ def differences(context: MoveContext) -> Idea | None:
     return _idea(context, "differences between two columns", pairs, most=4 * _FEW_IDEAS)
 
 
-def _paired(context: MoveContext, summary: str, form: str, firsts: Sequence[str]) -> Idea | None:
-    """Fill in `form` for pairs of a column from `firsts` and a numeric column."""
+def _paired(
+    context: MoveContext, summary: str, form: str, firsts: Sequence[str], width: int = 1
+) -> Idea | None:
+    """Fill in `form`, of `width` columns, for pairs of one of `firsts` and a numeric column."""
     pairs = [(a, b) for a in context.pick(firsts, 5) for b in context.pick(context.numbers(3), 4)]
     texts = [form.format(a=_column(a), b=_column(b)) for a, b in pairs if a != b]
-    return _idea(context, summary, texts, most=_FEW_IDEAS)
+    room = _MAX_ELEMENTS // (context.about.sampled_rows * width)
+    return _idea(context, summary, texts, most=max(2, min(_FEW_IDEAS, room)))
 
 
 def group_curves(context: MoveContext) -> Idea | None:
     curve = context.one_of(["fit.standardise([{b}])", "fit.spline({b}, 4)", "fit.spline({b}, 10)"])
     form = f"(fit.one_hot({{a}}, levels=8)[:, :, None] * {curve}[:, None]).flatten(1)"
-    return _paired(context, "a number's effect within each group", form, _group_columns(context))
+    return _paired(
+        context, "a number's effect within each group", form, _group_columns(context), 40
+    )
 
 
 def group_means(context: MoveContext) -> Idea | None:
@@ -109,7 +116,7 @@ def group_means(context: MoveContext) -> Idea | None:
 
 def surfaces(context: MoveContext) -> Idea | None:
     form = "(fit.spline({a}, 4)[:, :, None] * fit.spline({b}, 4)[:, None]).flatten(1)"
-    return _paired(context, "surfaces over two columns", form, context.numbers(3))
+    return _paired(context, "surfaces over two columns", form, context.numbers(3), 16)
 
 
 def crossed(context: MoveContext) -> Idea | None:

@@ -16,6 +16,7 @@ from evogrove.engine.forest.proposer.series_text import Nodes
 
 T = TypeVar("T")
 
+LARGE_ROWS = 4000
 LEARNERS = tuple(name for name, helper in HELPERS.items() if helper.predicts)
 
 

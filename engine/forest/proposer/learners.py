@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from evogrove.engine.forest.effort import members_for
 from evogrove.engine.forest.proposer import expressions, text
-from evogrove.engine.forest.proposer.ideas import Idea, MoveContext
+from evogrove.engine.forest.proposer.ideas import LARGE_ROWS, Idea, MoveContext
 from evogrove.engine.forest.proposer.series_text import Nodes
 
 _MAX_ELEMENTS = 40_000_000  # This limits the rows times the columns of one new value.
 _MAX_COLUMNS = 400
 _FEW_LEVELS = 12
 _PAIRED_COLUMNS = 10
-_LARGE_ROWS, _HUGE_ROWS = 4000, 60_000
+_HUGE_ROWS = 60_000
 
 
 def _listed(context: MoveContext, form: str, names: list[str]) -> list[str]:
@@ -133,7 +133,7 @@ def _boosting(
 
 
 def _depths(context: MoveContext) -> list[int]:
-    return [6, 5, 7, 4] if context.about.rows > _LARGE_ROWS else [4, 2, 3, 5, 6]
+    return [6, 5, 7, 4] if context.about.rows > LARGE_ROWS else [4, 2, 3, 5, 6]
 
 
 def boosted_rules(context: MoveContext, pairs: Nodes | None = None, options: str = "") -> Idea:
@@ -175,7 +175,7 @@ def additive_model(context: MoveContext) -> Idea | None:
 
 def ensemble(context: MoveContext) -> Idea | None:
     """Average unlike learners. Few rows cannot show which is best, and the mean does well."""
-    if context.about.rows > _LARGE_ROWS or not (context.first_try or context.state.steps > 12):
+    if context.about.rows > LARGE_ROWS or not (context.first_try or context.state.steps > 12):
         return None
     moves = {
         "smooth": smooth_rules,
@@ -224,7 +224,7 @@ def oblique_rules(context: MoveContext) -> Idea | None:
 def process(context: MoveContext) -> Idea | None:
     """Fit a Gaussian process. It is slow and approximate on many rows, so there it comes late."""
     rows = context.about.sampled_rows
-    if rows > _LARGE_ROWS and context.state.steps < 12:
+    if rows > LARGE_ROWS and context.state.steps < 12:
         return None
     smoothness = context.first_or_any(["1.5", "0.5", "math.inf"])
     count = 256 if context.about.rows > _HUGE_ROWS else 1024
@@ -238,7 +238,7 @@ def process(context: MoveContext) -> Idea | None:
 
 def network(context: MoveContext) -> Idea:
     """Train neural networks, and train them for longer after each one that has helped."""
-    large = context.about.rows > _LARGE_ROWS
+    large = context.about.rows > LARGE_ROWS
     doublings = min(context.uses("network"), 1 + context.state.steps // 20, 4)
     steps = (1000 if large else 500) << doublings
     width = 128 if large and context.uses("network") else 64

@@ -124,7 +124,7 @@ def export(dataset, rows, folder, graph="", more=()):
         Samples.on_device(both, about, torch.device("cpu")), Cache(2**28), 60, lambda ids: None
     )
     places = np.arange(len(dataset.target))
-    split = executor.samples.split("search", 0, places[:-NEW], places[-NEW:])
+    split = replace(executor.samples.split("search", 0, places[:-NEW], places[-NEW:]), final=True)
     assert (fit._plan.weight and fit._plan.reweight) or not graph
     (result,) = CrossValidation(executor, [split], about.metric).results([fit._plan], split)
     engine = result.predicted.softmax(1) if classes else result.predicted[:, 0]
@@ -194,6 +194,7 @@ def exported(tmp_path_factory):
 
 def test_every_fit_helper_is_tried_here():
     tried = re.findall(r"fit\.(\w+)", TABLE_GRAPH + " ".join(SERIES_OUTPUTS))
+    tried += ["text_linear", "text_components", "text_matches", "text_length"]  # see their tests
     assert set(tried) == set(HELPERS) == {n for n in vars(Fit) if not n.startswith("_")}
 
 

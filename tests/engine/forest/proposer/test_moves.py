@@ -11,7 +11,10 @@ from evogrove.tasks.data.builtin.structural_break import structural_break
 def try_every_move(search, moves):
     for concept, move in moves.items():
         context = MoveContext(search.about, search.state, np.random.default_rng(search.state.steps))
-        verdict = search.step(parse_mutation(choice.written(move(context), context)))
+        if not (idea := move(context)):
+            assert concept == "ensemble/weights"  # The ensemble need not have been kept.
+            continue
+        verdict = search.step(parse_mutation(choice.written(idea, context)))
         assert [fate for fate in verdict.fates if fate.outcome == "failed"] == [], concept
         assert verdict.status != "failed", concept
 
@@ -28,7 +31,7 @@ def test_every_move_runs_on_an_awkward_table(forest, rng):
         }
     )
     try_every_move(
-        forest(frame, 9 * a / b + 3 * np.sin(3 * a * b) + 0.1 * rng.standard_normal(90)),
+        forest(frame, np.exp(1.5 * np.sin(2 * a * b) + a / b) + 0.1 * rng.standard_normal(90)),
         tables.MOVES,
     )
 
@@ -76,3 +79,23 @@ def test_the_top_features_are_a_planted_formulas(forest, rng, formula, terms):
     search.search(steps=4)
     top = [source.removeprefix("lambda input: ") for source in search.sources()[: len(terms)]]
     assert sorted(top) == sorted(terms)
+
+
+def test_the_seed_graph_knows_the_hour_the_weekday_and_the_season(forest, rng):
+    when = pd.Series(pd.date_range("2021-03-03", periods=3000, freq="7h"))
+    busy = when.dt.hour.isin([8, 17]) & (when.dt.weekday < 5)
+    y = 6 * busy + 2 * (when.dt.weekday == 2) + np.cos(when.dt.dayofyear / 365 * 2 * np.pi)
+    assert (
+        forest(pd.DataFrame({"when": when}), y + 0.1 * rng.standard_normal(3000)).state.score > 0.99
+    )
+
+
+def test_the_members_of_an_ensemble_get_their_own_weights(forest, rng):
+    x = rng.uniform(-2, 2, (500, 3))
+    search = forest(x, np.sin(2 * x[:, 0] * x[:, 1]) + 0.05 * rng.standard_normal(500))
+    for concept in ("ensemble/mean", "ensemble/weights"):
+        context = MoveContext(search.about, search.state, rng)
+        assert search.step(
+            parse_mutation(choice.written(tables.MOVES[concept](context), context))
+        ).kept
+    assert search.state.score > 0.85
