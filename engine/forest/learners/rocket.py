@@ -10,7 +10,7 @@ from evogrove.engine.forest.dataset.samples import TrainingRows
 from evogrove.engine.forest.runtime import signals
 from evogrove.engine.forest.runtime.fit_apply import Learned
 
-_MAX_DILATIONS = 16
+_MAX_DILATIONS = 8
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 # These are MiniRocket's kernels (Dempster et al., 2021). Three taps are 2 and six are -1.
 _KERNELS = np.array(
@@ -46,7 +46,7 @@ def draw_kernels(training: TrainingRows, x: Tensor, count: int, seed: int) -> Le
             weights = chosen[:, None] * _channel_masks(rng, half, channels)
             kernels = torch.as_tensor(weights, dtype=torch.float32, device=x.device)
             rows = torch.as_tensor(rng.integers(len(x), size=half), device=x.device)
-            taps = signals.windows(x[rows], signals.TAPS, dilation, bool(padded))
+            taps = signals.windows(x[rows], signals.TAPS, dilation, bool(padded)).permute(2, 0, 1)
             ordered = signals.ascending((kernels.flatten(1)[:, None].double() @ taps)[:, 0].float())
             levels = (rng.random(half)[:, None] + _GOLDEN_RATIO * np.arange(each)) % 1
             ranks = torch.as_tensor((levels * ordered.shape[1]).astype(int), device=x.device)
@@ -68,7 +68,7 @@ def draw_shapelets(training: TrainingRows, x: Tensor, count: int, seed: int) -> 
     state, plan = {}, list[int]()
     for dilation, each in _dilations(steps, taps, count).items():
         rows = torch.as_tensor(rng.integers(len(x), size=min(each, 64)), device=x.device)
-        shapes = signals.shaped_windows(x[rows], taps, dilation)
+        shapes = signals.shaped_windows(x[rows], taps, dilation).permute(2, 0, 1).contiguous()
         source, other, place, rank = (
             torch.as_tensor(draws, device=x.device)
             for draws in (

@@ -8,7 +8,13 @@ import math
 import torch
 from torch import Tensor
 
-from evogrove.engine.forest.runtime.signals import ascending, fixed_normal, in_parts, responses
+from evogrove.engine.forest.runtime.signals import (
+    ascending,
+    fixed_normal,
+    in_parts,
+    responses,
+    windows,
+)
 
 _PROJECTIONS = 200
 _MATRICES, _EMBEDDING = 5, 128
@@ -70,9 +76,11 @@ def convolutional_space(x: Tensor, seed: int) -> Tensor:
         dilation = int(max(1, (x.shape[-1] - 1) / (taps - 1)) ** (group / _KERNEL_GROUPS))
         kernels = fixed_normal((_GROUP_KERNELS, x.shape[1], taps), seed + group, x.device)
         kernels = (kernels - kernels.mean(-1, keepdim=True)) / math.sqrt(x.shape[1])
-        bias = 2 * _uniform(_GROUP_KERNELS, seed + _KERNEL_GROUPS + group, x.device)[:, None] - 1
-        response = responses(z, kernels, dilation, group % 2 == 0 or x.shape[-1] < taps) + bias
-        features += [response.relu().sign().mean(-1), response.amax(-1)]
+        bias = 2 * _uniform(_GROUP_KERNELS, seed + _KERNEL_GROUPS + group, x.device) - 1
+        patches = windows(z, taps, dilation, group % 2 == 0 or x.shape[-1] < taps)
+        response = responses(patches, kernels).add_(bias)
+        highest = response.amax(0)
+        features += [response.gt_(0).mean(0), highest]
     return torch.cat(features, 1)
 
 

@@ -1,7 +1,8 @@
 """These functions compute features of series, which have shape (rows, channels, steps).
 
 Products are taken in float64 and then rounded, so that a comparison comes out the same for a row
-alone as for a row in a batch.
+alone as for a row in a batch. Responses have positions as their first dimension, so that pooling
+runs along long contiguous stretches of memory however short the series are.
 """
 
 from collections.abc import Callable
@@ -41,22 +42,31 @@ def stretched(x: Tensor, length: Tensor, steps: int) -> Tensor:
 
 
 def windows(x: Tensor, taps: int, dilation: int, padded: bool) -> Tensor:
-    """Return float64 windows (rows, channels * taps, positions). Padding is at the series' mean."""
+    """Return float64 windows (channels * taps, positions, rows). Padding is at the series' mean."""
     x, reach = x.double(), (taps - 1) * dilation
     if padded:
         x = torch.nn.functional.pad(x - x.mean(-1, keepdim=True), (reach // 2, reach - reach // 2))
-    return x.unfold(-1, x.shape[-1] - reach, dilation).flatten(1, 2)
+    shifted = x.permute(1, 2, 0).contiguous().unfold(1, x.shape[-1] - reach, dilation)
+    return shifted.mT.contiguous().flatten(0, 1)
 
 
 def in_parts(x: Tensor, width: int, compute: Callable[[Tensor], Tensor]) -> Tensor:
     """Apply `compute` to few enough rows at a time that `width` values a step fit in the cache."""
     elements = 2**26 if x.is_cuda else 2**18
-    return torch.cat([compute(part) for part in x.split(1 + elements // (width * x.shape[-1]))])
+    parts = min(len(x), 1 + len(x) * width * x.shape[-1] // elements)
+    return torch.cat([compute(part) for part in x.tensor_split(max(1, parts))])
 
 
-def responses(x: Tensor, kernels: Tensor, dilation: int, padded: bool = True) -> Tensor:
-    """Convolve with `kernels` (kernels, channels, taps), and return (rows, kernels, positions)."""
-    return (kernels.flatten(1).double() @ windows(x, kernels.shape[2], dilation, padded)).float()
+def responses(patches: Tensor, kernels: Tensor) -> Tensor:
+    """Return the product of each of the `windows` with each kernel: (positions, rows, kernels)."""
+    products = patches.flatten(1).T @ kernels.flatten(1).double().T.contiguous()
+    return products.float().unflatten(0, patches.shape[1:])
+
+
+def _ones_and_places(steps: int, device: torch.device) -> Tensor:
+    """Return the (2, steps) matrix that counts marked positions, and sums them about the middle."""
+    place = torch.arange(steps, device=device) - (steps - 1) / 2
+    return torch.stack([torch.ones_like(place), place])
 
 
 def pooled_responses(
@@ -66,18 +76,20 @@ def pooled_responses(
 
     `thresholds` is (count, kernels). The poolings are three of MultiRocket's (Tan et al., 2022).
     """
+    steps = x.shape[-1] - (0 if padded else (kernels.shape[2] - 1) * dilation)
+    tally = _ones_and_places(steps, x.device)
 
     def compute(part: Tensor) -> Tensor:
-        response = responses(part, kernels, dilation, padded)
-        steps = response.shape[-1]
-        place = torch.arange(steps, device=x.device) - (steps - 1) / 2
-        excess, sums = torch.empty_like(response), []
-        for threshold in thresholds:
-            total = torch.sub(response, threshold[:, None], out=excess).relu_().sum(-1)
-            sums.append(torch.stack([excess.sign_().sum(-1), total, excess @ place], 1))
-        count, total, places = torch.cat(sums, 2).unbind(1)
+        response = responses(windows(part, kernels.shape[2], dilation, padded), kernels).flatten(1)
+        excess = torch.empty_like(response)
+        sums = response.new_empty(len(thresholds), 3, response.shape[1])
+        for threshold, into in zip(thresholds.repeat(1, len(part)), sums, strict=True):
+            torch.sum(torch.sub(response, threshold, out=excess).relu_(), 0, out=into[2])
+            torch.mm(tally, excess.sign_(), out=into[:2])
+        count, places, total = sums.unbind(1)
         times = count.clamp(min=1)
-        return torch.stack([count / steps, total / times, places / (times * steps)], 1)
+        pooled = torch.stack([count / steps, total / times, places / (times * steps)])
+        return pooled.unflatten(2, (len(part), -1)).permute(2, 0, 1, 3).flatten(2)
 
     return in_parts(x, len(kernels), compute)
 
@@ -92,13 +104,16 @@ def competing_kernels(x: Tensor, groups: int, seed: int) -> Tensor:
         kernels = kernels / kernels.abs().sum((1, 2), keepdim=True)
 
         def compute(part: Tensor, kernels: Tensor = kernels, dilation: int = 2**power) -> Tensor:
-            rivals = responses(part, kernels, dilation).unflatten(1, (_HYDRA_GROUP, groups))
-            most, least = rivals.amax(1, keepdim=True), rivals.amin(1, keepdim=True)
+            # Kernels come first here, since it is across them that the extremes are taken.
+            patches = windows(part, TAPS, dilation, True).mT.flatten(1)
+            rivals = (kernels.flatten(1).double() @ patches).float()
+            rivals = rivals.view(_HYDRA_GROUP, groups, len(part), steps)
+            most, least = rivals.amax(0), rivals.amin(0)
             # Where a series is flat the kernels differ only by rounding, so none wins or loses.
-            decided = most - least > 1e-9 * part.abs().amax((1, 2))[:, None, None, None]
-            wins = ((rivals - most).sign_().add_(1).mul_(most.relu() * decided)).sum(-1)
-            losses = (least - rivals).sign_().add_(1).mul_(decided).sum(-1)
-            return torch.cat([wins, losses], 1).flatten(1)
+            decided = (most - least).gt_(1e-9 * part.abs().amax((1, 2))[:, None])
+            wins = torch.eq(rivals, most, out=torch.empty_like(rivals)).mul_(most.relu_() * decided)
+            losses = rivals.eq_(least).mul_(decided)
+            return torch.cat([wins.sum(-1), losses.sum(-1)]).flatten(0, 1).T
 
         features.append(in_parts(x, len(kernels), compute))
     return (torch.cat(features, 1) / steps).sqrt()
@@ -106,10 +121,10 @@ def competing_kernels(x: Tensor, groups: int, seed: int) -> Tensor:
 
 def shaped_windows(x: Tensor, taps: int, dilation: int) -> Tensor:
     """Return `windows` centred on each channel and scaled to length 1, so only shape remains."""
-    parts = windows(x, taps, dilation, False).unflatten(1, (-1, taps))
-    parts = (parts - parts.mean(2, keepdim=True)).flatten(1, 2)
-    floor = 1e-3 * x.double().std(-1, correction=0).mean(1)[:, None, None] + 1e-30
-    return parts / (parts.square().sum(1, keepdim=True) + floor.square()).sqrt()
+    parts = windows(x, taps, dilation, False).unflatten(0, (-1, taps))
+    parts = (parts - parts.mean(1, keepdim=True)).flatten(0, 1)
+    floor = 1e-3 * x.double().std(-1, correction=0).mean(1) + 1e-30
+    return parts.div_((parts.square().sum(0) + floor.square()).sqrt())
 
 
 def shapelet_matches(x: Tensor, shapelets: Tensor, thresholds: Tensor, dilation: int) -> Tensor:
@@ -117,15 +132,18 @@ def shapelet_matches(x: Tensor, shapelets: Tensor, thresholds: Tensor, dilation:
 
     These are the three features of the dilated shapelet transform (Guillaume et al., 2022).
     """
+    taps = shapelets.shape[1] // x.shape[1]
+    steps = x.shape[-1] - (taps - 1) * dilation
+    tally = _ones_and_places(steps, x.device)
 
     def compute(part: Tensor) -> Tensor:
-        taps = shapelets.shape[1] // x.shape[1]
-        similarity = (shapelets @ shaped_windows(part, taps, dilation)).float()
-        steps, best = similarity.shape[-1], similarity.amax(-1, keepdim=True)
-        match_rate = (similarity - thresholds[:, None]).relu_().sign_().mean(-1)
-        at_best = similarity.sub_(best).sign_().add_(1)
-        place = at_best @ torch.arange(steps, device=x.device).float() / at_best.sum(-1) / steps
-        return torch.stack([(1.001 - best[..., 0]).sqrt(), place, match_rate], 1)
+        similarity = responses(shaped_windows(part, taps, dilation), shapelets).flatten(1)
+        best, marks = similarity.amax(0), torch.empty_like(similarity)
+        match_rate = torch.gt(similarity, thresholds.repeat(len(part)), out=marks).mean(0)
+        ties, places = tally @ similarity.eq_(best)
+        place = (places + ties * ((steps - 1) / 2)) / ties / steps
+        features = torch.stack([(1.001 - best).sqrt(), place, match_rate])
+        return features.unflatten(1, (len(part), -1)).transpose(0, 1)
 
     return in_parts(x, len(shapelets), compute)
 

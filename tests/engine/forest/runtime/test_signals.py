@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from evogrove.engine.forest.dataset.samples import TrainingRows
+from evogrove.engine.forest.learners.recording import LearningFit
 from evogrove.engine.forest.runtime import signals
+from evogrove.engine.forest.runtime.fit_apply import Fit
 
 
 @pytest.fixture
@@ -26,7 +29,7 @@ def test_poolings_are_their_plain_definitions(x, rng, padded):
 
 
 def test_a_shapelet_finds_its_own_shape_at_any_level_and_scale(x):
-    shapelet = signals.shaped_windows(x[:1], 11, 2)[:, :, 7]
+    shapelet = signals.shaped_windows(x[:1], 11, 2)[:, 7].T
     matches = signals.shapelet_matches(5 * x + 3, shapelet, torch.tensor([0.99]), 2)[..., 0]
     assert matches[0].tolist() == pytest.approx([0.001**0.5, 7 / 20, 1 / 20], abs=1e-3)
     assert matches[1:, 0].min() > 0.3
@@ -48,3 +51,20 @@ def test_stretching_ignores_the_padding():
     x = torch.tensor([[[0.0, 2, 4, 0, 0]], [[1, 2, 3, 4, 5]]])
     stretched = signals.stretched(x, torch.tensor([3.0, 5]), 5)
     assert stretched[:, 0].tolist() == [[0, 1, 2, 3, 4], [1, 2, 3, 4, 5]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_row_has_the_same_features_alone_as_in_a_batch_of_several_parts(seed):
+    rng = np.random.default_rng(seed)
+    x = torch.tensor(rng.standard_normal((150, 2, rng.integers(40, 90))).cumsum(-1)).float()
+    x[::2, :, :20] = 3  # Flat stretches make ties.
+    fit = LearningFit(TrainingRows(x[:, 0, :1], False, torch.zeros(150), torch.ones(150)))
+
+    def features(fit, x):
+        banks = fit.convolve(x, 300), fit.shapelets(x, 400), fit.compete(x, 4), fit.msrf(x)
+        return torch.cat([bank.flatten(1) for bank in (*banks, fit.rank(fit.intervals(x)))], 1)
+
+    whole = features(fit, x)
+    for row in (0, 77, 149):
+        alone = features(Fit(fit.tape), x[row : row + 1])
+        np.testing.assert_allclose(alone[0], whole[row], rtol=1e-5, atol=1e-6)
