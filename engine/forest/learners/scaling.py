@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from evogrove.engine.forest.runtime.fit_apply import Learned
+from evogrove.engine.forest.runtime.signals import ascending
 
 MARGIN = 0.5
 """A new row's value may lie past the training range by this share of it, and is clipped there."""
@@ -19,7 +20,9 @@ def learn_scaling(x: Tensor, medians: bool = True) -> Learned:
     state = {}
     if medians:
         finite = x.isfinite()
-        median = x.masked_fill(~finite, torch.nan).nanmedian(0).values.nan_to_num(0)
+        ordered = ascending(x.T.nan_to_num(torch.inf, torch.inf, torch.inf).contiguous())
+        middle = (finite.sum(0) - 1).clamp(min=0) // 2
+        median = ordered.gather(1, middle[:, None])[:, 0].nan_to_num(posinf=0)
         x, state["median"] = torch.where(finite, x, median), median.double()
     low, high = x.amin(0).double(), x.amax(0).double()
     x = x.to(torch.float64, copy=True)

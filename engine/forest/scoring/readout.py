@@ -20,6 +20,7 @@ Design = Sequence[Block]
 _BATCH_ELEMENTS = {"cpu": 2**21, "cuda": 2**27}
 _CHUNK_ELEMENTS = {"cpu": 2**23, "cuda": 2**27}
 _WIDE_COLUMNS = 64
+_STRIP_ROWS = 96
 _FLOAT32_ROWS_PER_COLUMN = 40
 _MIN_LEVERAGE_GAP = 0.01
 
@@ -168,8 +169,7 @@ class Readout:
                 share = self._cache.get(key)
                 if share is None:
                     started = time.perf_counter()
-                    z = block.train.double()
-                    share = z.T @ z
+                    share = _row_products(block.train)
                     if self._key:
                         seconds = time.perf_counter() - started
                         self._cache.put(key, share, share.nbytes, seconds, [block.key])
@@ -192,3 +192,18 @@ class Readout:
         parts = (slice(start, start + step) for start in range(0, design[0].test.shape[1], step))
         scores = torch.cat([(coefficients.T @ self._test.of(design, part)[1]).T for part in parts])
         return FittedReadout(alpha, coefficients, intercept, left_out, scores + intercept)
+
+
+def _row_products(z: Tensor) -> Tensor:
+    """Return Zᵀ Z in float64. Only its lower half is computed, in strips, and then mirrored."""
+    rows = z.shape[1]
+    products = z.new_zeros(rows, rows, dtype=torch.float64)
+    height = max(_STRIP_ROWS, -(-rows // 8))
+    strips = [(start, start + height) for start in range(0, rows, height)]
+    for part in z.split(max(1, _CHUNK_ELEMENTS[z.device.type] // rows)):
+        exact = part.double()
+        for start, end in strips:
+            products[start:end, :end].addmm_(exact[:, start:end].T, exact[:, :end])
+    for start, end in strips:
+        products[:start, start:end] = products[start:end, :start].T
+    return products
