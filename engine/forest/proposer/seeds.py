@@ -25,10 +25,9 @@ def _series(about: DataSummary) -> Mutation:
         "slope_responses": (f"lambda slope: fit.convolve(slope, {bank.size(2500)}, seed=1)",),
         "matches": (f"lambda x: fit.shapelets(x, {bank.size(1000)})",),
     }
-    # Each output weighs the same in the readout. The moments and the raw values are few and can be
-    # wild, so they share an output with many ranks.
     moments = ", ".join(text.partition(": ")[2] for text in series_text.moments(about))
-    steps = min(bank.steps, max(4, bank.size(128) // bank.channels))
+    steps = min(bank.steps, max(4, 128 // bank.channels))
+    raw = f"{moments}, input['length'][:, None], F.adaptive_avg_pool1d(x, {steps}).flatten(1)"
     some_changes = f"changes[:, fit.normal(changes.shape[1]).argsort()[:{bank.size(2000)}]]"
     outputs = [
         "lambda responses: responses[:, 0]",
@@ -41,9 +40,16 @@ def _series(about: DataSummary) -> Mutation:
         f"lambda x: fit.compete(x, {bank.size(16)})",
         f"lambda slope: fit.compete(slope, {bank.size(16)}, seed=1)",
         f"lambda levels: fit.leaves(levels, {bank.size(384)}, 3)",
-        f"lambda input, x, changes: torch.cat([{moments}, input['length'][:, None], "
-        f"F.adaptive_avg_pool1d(x, {steps}).flatten(1), fit.rank({some_changes})], 1)",
     ]
+    # Each output weighs the same in the readout. The banks say little of length, or of how channels
+    # lie to each other, so only where those vary do the raw values earn an output of their own.
+    if bank.channels > 1 or bank.stretched:
+        outputs += [
+            f"lambda input, x: torch.cat([{raw}], 1)",
+            f"lambda changes: fit.rank({some_changes})",
+        ]
+    else:
+        outputs.append(f"lambda input, x, changes: torch.cat([{raw}, fit.rank({some_changes})], 1)")
     return Mutation(add={**nodes, "output": tuple(outputs)})
 
 

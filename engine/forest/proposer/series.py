@@ -6,6 +6,9 @@ from evogrove.engine.forest.proposer.ideas import Idea, Move, MoveContext
 from evogrove.engine.forest.proposer.series_text import Bank
 
 _LEAST_ROWS_TO_LEARN = 100
+_LEAST_ROWS_TO_CHOOSE = 150
+_BROAD_COLUMNS = 1000
+_LEARNED_COLUMNS = 256
 _TRANSFORMS = {
     "the series": "x",
     "its slope": "F.pad(x.diff(), (1, 0))",
@@ -18,22 +21,38 @@ _TRANSFORMS = {
 }
 
 
-def _on_transform(what: str, write: Callable[[MoveContext, Bank, str], str]) -> Move:
+def _can_gain(context: MoveContext, least_rows: int) -> bool:
+    """Say whether there are `least_rows`, or else a graph so narrow that any addition may help.
+
+    With few rows, the folds cannot tell which addition to a broad graph is a gain.
+    """
+    columns = sum(row.width for row in context.state.diagnostics.features)
+    return context.about.rows >= least_rows or columns < _BROAD_COLUMNS
+
+
+def _on_transform(
+    what: str, write: Callable[[MoveContext, Bank, str], str], first: str = "the series"
+) -> Move:
+    """Return a move that tries the transform `first`, and after that any."""
+
     def move(context: MoveContext) -> Idea | None:
-        bank, view = Bank.of(context.about), context.one_of(list(_TRANSFORMS))
+        bank, view = Bank.of(context.about), context.first_or_any([first, *_TRANSFORMS])
+        if bank.steps <= 4 or not _can_gain(context, _LEAST_ROWS_TO_CHOOSE):
+            return None
         output = f"lambda x: {write(context, bank, _TRANSFORMS[view])}"
-        return Idea(f"{what} of {view}", [output], bank.nodes) if bank.steps > 4 else None
+        return Idea(f"{what} of {view}", [output], bank.nodes, seconds=bank.seconds(2500))
 
     return move
 
 
 def _convolution(context: MoveContext, bank: Bank, view: str) -> str:
-    pooling = context.one_of([0, 0, 1, 2])
-    return f"fit.convolve({view}, {bank.size(2000)}, seed={context.seed()})[:, {pooling}]"
+    poolings = context.first_or_any([":2", "0", "1", "2"])
+    call = f"fit.convolve({view}, {bank.size(2500)}, seed={context.seed()})"
+    return f"{call}[:, {poolings}].flatten(1)"
 
 
 def _competition(context: MoveContext, bank: Bank, view: str) -> str:
-    return f"fit.compete({view}, {bank.size(32)}, seed={context.seed()})"
+    return f"fit.compete({view}, {bank.size(16)}, seed={context.seed()})"
 
 
 def _shapelets(context: MoveContext, bank: Bank, view: str) -> str:
@@ -61,27 +80,43 @@ def _msrf(context: MoveContext, bank: Bank, view: str) -> str:
     return f"fit.msrf({view}, {space!r}, seed={context.seed()})"
 
 
-def _learner(what: str, *forms: str) -> Move:
+def _learner(what: str, seconds: Callable[[int, int], float], *forms: str) -> Move:
+    """Return a move that learns from the target, in about `seconds(rows, targets)`."""
+
     def move(context: MoveContext) -> Idea | None:
-        bank = Bank.of(context.about)
+        about, bank = context.about, Bank.of(context.about)
+        # A prediction weighs as much as a whole bank, so it does harm if its classes had few rows.
+        enough = _can_gain(context, _LEAST_ROWS_TO_LEARN * max(2, len(about.class_counts)))
+        if about.rows < _LEAST_ROWS_TO_LEARN or not enough:
+            return None
         shape = f"F.adaptive_avg_pool1d(x, {min(bank.steps, max(2, 64 // bank.channels))})"
-        output = context.one_of(forms).format(shape=shape, seed=context.seed())
-        enough = context.about.rows >= _LEAST_ROWS_TO_LEARN
-        return Idea(what, [output], bank.nodes) if enough else None
+        # A learner's cost grows with its columns, and neighbouring quantiles say much the same.
+        seed = context.seed()
+        quantiles = (
+            "(q := torch.cat([levels, changes], 1))"
+            f"[:, fit.normal(q.shape[1], seed={seed}).argsort()[:{_LEARNED_COLUMNS}]]"
+        )
+        output = context.first_or_any(forms).format(shape=shape, quantiles=quantiles, seed=seed)
+        targets = len(about.class_counts) if len(about.class_counts) > 2 else 1
+        return Idea(what, [output], bank.nodes, seconds=seconds(about.sampled_rows, targets))
 
     return move
 
 
+# Untried moves are made in this order, which starts with those that gain most often.
 MOVES: dict[str, Move] = {
+    "pattern/convolution": _on_transform("dilated convolutions", _convolution),
+    "pattern/shapelet": _on_transform("shapelets", _shapelets, "its slope"),
     "kernel/process": _learner(
-        "a Gaussian process on whole series", "lambda x: fit.kernel({shape}, seed={seed})"
+        "a Gaussian process on whole series",
+        lambda rows, targets: 2 * min(1, rows / 960) ** 2 + 2e-4 * rows,
+        "lambda x: fit.kernel({shape}, seed={seed})",
     ),
     "rule/boosted": _learner(
         "boosted rules on quantiles over intervals",
-        "lambda levels, changes: fit.boost([levels, changes], 3, seed={seed})",
+        lambda rows, targets: 1.5e-3 * rows * targets,
+        "lambda levels, changes: fit.boost({quantiles}, 4, 0.2, seed={seed}, random_cuts=True)",
     ),
-    "pattern/convolution": _on_transform("dilated convolutions", _convolution),
-    "pattern/shapelet": _on_transform("shapelets", _shapelets),
     "pattern/competition": _on_transform("competing kernels", _competition),
     "distribution/intervals": _on_transform("rules on quantiles over intervals", _intervals),
     "dependence/scales": _on_transform("roughness at several scales", _scales),
@@ -89,7 +124,8 @@ MOVES: dict[str, Move] = {
     "random/msrf": _on_transform("one random feature space", _msrf),
     "learned/network": _learner(
         "small networks on whole series",
+        lambda rows, targets: 3,
         "lambda x: fit.network({shape}, seed={seed})",
-        "lambda levels: fit.network(levels, 32, seed={seed})",
+        "lambda levels, changes: fit.network({quantiles}, 32, seed={seed})",
     ),
 }

@@ -8,10 +8,11 @@ from evogrove.engine.forest.dataset.storage import DataSummary
 Nodes = dict[str, tuple[str, ...]]
 
 _MAX_STEPS = 1024
-_FULL_VALUES, _FULL_ROWS = 400_000, 1200
+_FULL_VALUES, _FULL_ROWS = 800_000, 1200
 """A bank of features has its full size up to this many time steps in all, and this many rows."""
-_LEAST_SHARE = 0.04
-_MAX_ELEMENTS = 4_000
+_LEAST_SHARE = 0.08
+_MAX_ELEMENTS = 8_000
+_SECONDS_A_RESPONSE = 3e-9
 _NEAR = 500
 
 _PRE, _POST = SEGMENTS.parts
@@ -43,6 +44,8 @@ class Bank:
 
     channels: int
     steps: int
+    rows: int
+    stretched: bool  # The series differ in length.
     share: float
     view: str  # This expression brings every series to the same number of steps.
 
@@ -51,7 +54,7 @@ class Bank:
         channels, longest = about.data_schema.shapes["series"]
         length = next(summary for summary in about.inputs if summary.name == "length")
         view, steps = "input['series']", longest
-        if length.low < longest:
+        if stretched := length.low < longest:
             steps = max(2, min(longest, 2 * int(length.median)))
             view = f"fit.stretch({view}, input['length'], {steps})"
         if steps > _MAX_STEPS:
@@ -60,14 +63,19 @@ class Bank:
             view = f"(s := {view}) / (fit.quantiles(s.std(-1), 0.5)[:, None] + 1e-12)"
         values = about.rows * steps * (1 + channels / 8)
         share = max(_LEAST_SHARE, min(1, _FULL_VALUES / values, (_FULL_ROWS / about.rows) ** 2))
-        return cls(channels, steps, min(share, _MAX_ELEMENTS / about.rows), view)
+        share = min(share, _MAX_ELEMENTS / about.rows)
+        return cls(channels, steps, about.rows, stretched, share, view)
 
     def size(self, full: int) -> int:
         return max(1, round(full * self.share))
 
+    def seconds(self, full: int) -> float:
+        """Estimate how long the folds take to compute `size(full)` features of each series."""
+        return _SECONDS_A_RESPONSE * self.rows * self.steps * self.size(full)
+
     @property
     def nodes(self) -> Nodes:
-        levels = 6 if self.share * 4 >= self.channels / 8 else 3
+        levels = 6 if self.share * 2 >= self.channels / 8 else 3
         return {
             "x": (f"lambda input: {self.view}",),
             "slope": ("lambda x: F.pad(x.diff(), (1, 0))",),
