@@ -29,7 +29,7 @@ def write_table(path: Path, rows: int, columns: int, seed: int) -> None:
 
 
 def held_memory() -> int:
-    """Bytes held by the command, its server and their workers. Where the system can, shared pages count once."""
+    """Return the bytes that all child processes hold. Shared pages count once, if possible."""
     total = 0
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):

@@ -40,14 +40,17 @@ def boost(
     labels, objective = _objective(training, loss)
     lightgbm, levels = _lightgbm(), _commonest(categories)
     columns = tree_columns(x, categories, levels).numpy(force=True)
+    # Trees that see fewer of the columns overfit less, which matters less on many rows.
+    column_share, least_share = (
+        3 / math.sqrt(columns.shape[1]) - 0.1,
+        0.4 if len(x) < 35_000 else 0.8,
+    )
     settings = objective | {
         "learning_rate": rate,
         "num_leaves": 2**depth if depth <= 3 else 3 << depth - 2,
         "max_depth": depth if depth <= 3 else 3 * depth,
         "min_data_in_leaf": int(np.clip(len(x) // 150, 2, 5 if random_cuts else 20)),
-        "feature_fraction": 0.9
-        if random_cuts
-        else max(0.4, min(1, 3 / math.sqrt(columns.shape[1]) - 0.1)),
+        "feature_fraction": 0.9 if random_cuts else float(np.clip(column_share, least_share, 1)),
         "extra_trees": bool(random_cuts),
         "lambda_l2": 1.0,
         "min_data_in_bin": 1,

@@ -144,8 +144,10 @@ def boosted_rules(context: MoveContext, pairs: Nodes | None = None, options: str
     return _boosting(context, summary, nodes, _depths(context), "{codes}" + options)
 
 
-def smooth_rules(context: MoveContext) -> Idea:
+def smooth_rules(context: MoveContext) -> Idea | None:
     """Boost trees whose cuts are random, which smooths them, on top of an additive model."""
+    if context.about.rows > _HUGE_ROWS and context.state.steps < 2:
+        return None  # On so many rows, plain boosting gets there sooner.
     nodes = _column_nodes(context)
     depths = [depth + (depth < 6) for depth in _depths(context)]
     return _boosting(
