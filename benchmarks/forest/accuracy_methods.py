@@ -84,11 +84,9 @@ def autogluon(split: Split, seconds: float) -> np.ndarray:
 
     train, test = pd.read_csv(split.train), split.read(split.test)[0]
     classes = train[split.target].nunique() if split.classify else 0
-    kind, metric = {0: ("regression", "rmse"), 2: ("binary", "roc_auc")}.get(
-        classes, ("multiclass", "log_loss")
-    )
+    kind = {0: "regression", 2: "binary"}.get(classes, "multiclass")
     with tempfile.TemporaryDirectory() as folder:
-        model = TabularPredictor(split.target, kind, metric, path=folder, verbosity=0)
+        model = TabularPredictor(split.target, kind, path=folder, verbosity=0)
         model.fit(train, time_limit=seconds)
         if not classes:
             return model.predict(test).to_numpy()
