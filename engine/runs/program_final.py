@@ -14,7 +14,7 @@ from evogrove.engine.programs.evaluator import Evaluate, Evaluation
 from evogrove.engine.programs.noise.constructions import recheck
 from evogrove.engine.programs.noise.detection import may_vary, reseeded
 from evogrove.engine.programs.noise.estimates import same
-from evogrove.engine.programs.noise.final_test import ENOUGH_INSTANCES, Comparison, final_test
+from evogrove.engine.programs.noise.final_test import ENOUGH_INSTANCES, FinalScores, final_test
 from evogrove.engine.runs.details import ProgramResult, ProgramSetup, ProgramStep, Scoring
 from evogrove.engine.runs.program_history import brief_note
 from evogrove.engine.runs.program_referee import Bench, CountedPrograms, Referee
@@ -29,7 +29,7 @@ _NO_GAIN = "The gain does not hold"
 
 
 @dataclass(frozen=True)
-class Ending:
+class ProgramConclusion:
     """A run's winner, the estimates that the play-off `revised`, and the result without files."""
 
     winner: int | None
@@ -54,12 +54,12 @@ class Final:
         self._causes = ["", ""]  # of the winner's and the initial program's latest failures
         self._drift = 0.0
 
-    async def conclude(self) -> Ending:
+    async def conclude(self) -> ProgramConclusion:
         run = self._run
         revised: dict[int, float] = {}
         if (winner := run.best) is None or (score := run.best_score) is None:
             result = ProgramResult(headline="No program was scored.", confirmed=False)
-            return Ending(None, None, result)
+            return ProgramConclusion(None, None, result)
         if self._referee.noisy:
             play_off = partial(self._play_off, winner, score)
             winner, revised = await self._referee.on_bench(self._programs, self._scoring, play_off)
@@ -70,7 +70,7 @@ class Final:
         if self._scoring.noise == "exact" and not self._task.declared.test_instances:
             baseline = run.seed_score
             gained = winner != SEED and (baseline is None or not same(score, baseline))
-            tested = Comparison(score, (score, score), baseline, gained, 0, 0, 0)
+            tested = FinalScores(score, (score, score), baseline, gained, 0, 0, 0)
         else:
             tested = await self._compare(winner, source)
         headline = self._headline(winner, tested)
@@ -89,7 +89,7 @@ class Final:
             headline=headline,
             evaluations=self._programs.count,
         )
-        return Ending(winner, score, result, revised)
+        return ProgramConclusion(winner, score, result, revised)
 
     async def _play_off(
         self, leader: int, score: float, evaluate: Evaluate
@@ -131,7 +131,7 @@ class Final:
                 "The result is construction.json. The program may not find it again."
             )
 
-    async def _compare(self, winner: int, source: str, *, reseed: bool = False) -> Comparison:
+    async def _compare(self, winner: int, source: str, *, reseed: bool = False) -> FinalScores:
         """Take the final test. With `reseed`, the seeds written in the programs change too."""
         task, run, timed = self._task, self._run, self._scoring.timed
         cases = [task.on([each]) for each in task.declared.test_instances]
@@ -168,7 +168,7 @@ class Final:
                 raise group.exceptions[0] from None
             return [done[place] for place in range(len(indices))]
 
-        async def test(evaluate: Evaluate) -> Comparison:
+        async def test(evaluate: Evaluate) -> FinalScores:
             noisy, run_pairs = reseed or self._scoring.noise != "exact", partial(pairs, evaluate)
             return await final_test(
                 run_pairs, len(cases), searched, noisy=noisy, timed=timed, drift=self._drift
@@ -191,20 +191,20 @@ class Final:
     def _short(self, score: float | None, digits: int = 5) -> str:
         return f"{self._run.record.shown(score):.{digits}g}"
 
-    def _digits(self, tested: Comparison) -> int:
+    def _digits(self, tested: FinalScores) -> int:
         """Return how many digits of the scores mean something."""
         low, high = tested.interval or (0.0, 0.0)
         if same(low, high):
             return 10
         return max(4, 2 + math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))))
 
-    def _figure(self, tested: Comparison) -> str:
+    def _figure(self, tested: FinalScores) -> str:
         assert tested.interval is not None
         short = partial(self._short, digits=self._digits(tested))
         low, high = map(short, sorted(tested.interval, reverse=self._task.minimise))
         return short(tested.score) + ("" if low == high else f" (95% interval {low} to {high})")
 
-    def _headline(self, winner: int, tested: Comparison) -> str:
+    def _headline(self, winner: int, tested: FinalScores) -> str:
         where = f" on {counted(tested.trials, 'fresh seed')}" if tested.trials else ""
         if count := len(self._task.declared.test_instances):
             where = f" on {counted(count, 'test instance')} that the search never saw"
@@ -223,7 +223,7 @@ class Final:
         scores = f"best program scores {figure}{where}, where the initial one {initial}."
         return f"The {scores}" if tested.confirmed else f"{_NO_GAIN} beyond noise: the {scores}"
 
-    def _note_limits(self, winner: int, score: float, tested: Comparison) -> None:
+    def _note_limits(self, winner: int, score: float, tested: FinalScores) -> None:
         """Note what the headline leaves out."""
         notes, declared, start = self._notes, self._task.declared, self._setup.start
         count = len(declared.test_instances)

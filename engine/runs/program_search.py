@@ -19,7 +19,7 @@ from evogrove.engine.programs.source.edits import apply_edits, clean_program
 from evogrove.engine.programs.task.definition import ProgramTask
 from evogrove.engine.programs.task.folder_layout import scorer_in
 from evogrove.engine.runs.details import ProgramOrigin, ProgramResult, ProgramSetup, ProgramStep
-from evogrove.engine.runs.program_final import SHARED_PROCESS, Ending, Final
+from evogrove.engine.runs.program_final import SHARED_PROCESS, Final, ProgramConclusion
 from evogrove.engine.runs.program_history import Changes, brief_note, describe_difference
 from evogrove.engine.runs.program_referee import RECORD, Referee
 from evogrove.engine.runs.run import SEED, Run, submission_id
@@ -191,9 +191,11 @@ class ProgramSearch(Search):
             headline=f"The run is still open. This is its best so far{self.interim_caveat}.",
             notes=[SHARED_PROCESS] * self.setup.shared_process,
         )
-        return await self._write(folder, Ending(self.run.best, self.run.best_score, result))
+        return await self._write(
+            folder, ProgramConclusion(self.run.best, self.run.best_score, result)
+        )
 
-    async def _write(self, folder: Path, ending: Ending) -> list[str]:
+    async def _write(self, folder: Path, ending: ProgramConclusion) -> list[str]:
         run = self.run
         contents: dict[str, bytes | Path] = {}
         if ending.winner is not None:
@@ -206,7 +208,7 @@ class ProgramSearch(Search):
         await anyio.to_thread.run_sync(_write_files, folder, contents)
         return [str(folder / name) for name in contents]
 
-    async def _summary(self, ending: Ending) -> str:
+    async def _summary(self, ending: ProgramConclusion) -> str:
         run, shown, winner = self.run, self.run.record.shown, ending.winner
         facts = {
             "Best score in the search": shown(ending.score),

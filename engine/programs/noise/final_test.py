@@ -22,7 +22,7 @@ _UNLIKE = 3.0  # instances whose scores differ by this factor are compared by th
 
 
 @dataclass(frozen=True)
-class Comparison:
+class FinalScores:
     """The result of a final test. A program has no score if it failed too often to be given one."""
 
     score: float | None
@@ -73,7 +73,7 @@ def _is_gain(leads: np.ndarray, chance: float, *, stalls: bool) -> bool:
 
 def _compare(
     scores: np.ndarray, chance: float, tail: float, *, by_instance: bool, timed: bool
-) -> tuple[Comparison, bool]:
+) -> tuple[FinalScores, bool]:
     """Judge `scores`, of shape (passes, instances, 2). Also say whether more could change that."""
     failed = np.isnan(scores)
     trials, (failures, baseline_failures) = failed[..., 0].size, failed.sum(axis=(0, 1)).tolist()
@@ -82,21 +82,21 @@ def _compare(
     usable = ~failed[..., 0] if alone else ~failed.any(axis=2)
     if failures > baseline_failures or not usable.any():
         baseline = None if alone else float(np.nanmean(scores[..., 1]))
-        return Comparison(None, None, baseline, False, *counts), False
+        return FinalScores(None, None, baseline, False, *counts), False
     axis = 0 if by_instance else 1
     sizes = usable.sum(axis=axis)
     totals = np.where(usable[..., None], scores, 0).sum(axis=axis)
     winner, initial = (totals[sizes > 0] / sizes[sizes > 0, None]).T
     score, interval = float(winner.mean()), mean_interval(winner, tail)
     if alone:
-        return Comparison(score, interval, None, True, *counts), False
+        return FinalScores(score, interval, None, True, *counts), False
     unlike = by_instance and np.abs(initial).max() > _UNLIKE * np.abs(initial).min()
     leads = gains(winner, initial, relative=timed or unlike)
     # One pair proves a gain only if it is all that there is to measure.
     enough = len(leads) > 1 or trials == 1
     confirmed = enough and score > initial.mean() and _is_gain(leads, chance, stalls=timed)
     hopeful = leads.mean() > 0 or (trials < LOOKS[1][0] and leads.any())
-    comparison = Comparison(score, interval, float(initial.mean()), bool(confirmed), *counts)
+    comparison = FinalScores(score, interval, float(initial.mean()), bool(confirmed), *counts)
     return comparison, bool(hopeful and not confirmed)
 
 
@@ -126,7 +126,7 @@ async def final_test(
     noisy: bool,
     timed: bool = False,
     drift: float = 0.0,
-) -> Comparison:
+) -> FinalScores:
     """Compare two programs on `instances` test cases.
 
     For each instance's index that `pairs` is given, it runs the winner and the initial program with

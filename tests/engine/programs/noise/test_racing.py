@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from evogrove.engine.programs.noise.final_test import Comparison, final_test
+from evogrove.engine.programs.noise.final_test import FinalScores, final_test
 from evogrove.engine.programs.noise.racing import FIRST_READINGS, Race
 
 pytestmark = pytest.mark.anyio
@@ -37,7 +37,7 @@ class World:
 @dataclass
 class Simulated:
     winner_gain: float
-    comparison: Comparison
+    comparison: FinalScores
     cost: float  # evaluations for each program, the final test's among them
 
     @property
