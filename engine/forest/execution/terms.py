@@ -1,8 +1,8 @@
 """Terms bind alternatives to what they read, and are keyed by content (EvoForest section 3)."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakValueDictionary
 
@@ -62,6 +62,9 @@ class Plan:
     @property
     def roots(self) -> tuple[Term, ...]:
         return (*self.outputs, *filter(None, (self.weight, self.reweight)))
+
+    def without(self, outputs: Collection[Term]) -> "Plan":
+        return replace(self, outputs=tuple(term for term in self.outputs if term not in outputs))
 
 
 def in_order(roots: Iterable[Term]) -> list[Term]:

@@ -11,7 +11,7 @@ from evogrove.engine.forest.dataset.samples import Split
 from evogrove.engine.forest.learners.scaling import learn_block_scaling, learn_scaling, part_width
 from evogrove.engine.forest.runtime.fit_apply import Learned, scaled
 
-_GROUP_ELEMENTS = 2**19
+_GROUP_ELEMENTS = 2**18
 
 
 @dataclass(frozen=True, eq=False)

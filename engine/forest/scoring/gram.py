@@ -1,6 +1,7 @@
 """The Gram matrices of blocks are cached here between configurations and steps."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 import torch
@@ -8,7 +9,8 @@ from torch import Tensor
 
 from evogrove.engine.forest.scoring.columns import Block
 
-_MIN_CAPACITY = 1024
+_MIN_CAPACITY = 2048
+_STRIP_HEIGHT = 32
 
 
 class GramTable:
@@ -39,11 +41,15 @@ class GramTable:
         pairs = np.ix_(numbers, numbers)
         unknown = ~self._known[pairs]
         if unknown.any():
-            # Each unknown pair is computed from the side of its newer block.
-            stale = (unknown & (numbers[:, None] >= numbers)).any(1)
+            # Each unknown pair is computed from the side of the block that has more of them.
+            lacking = unknown.sum(1)
+            stale = (unknown & (lacking[:, None] >= lacking)).any(1)
             stale_at = torch.as_tensor(np.flatnonzero(np.repeat(stale, widths)), device=device)
-            products = sum((z if stale.all() else z[stale_at]) @ z.T for z in chunks())
-            assert isinstance(products, Tensor)
+            if 3 * len(stale_at) > 2 * len(every):
+                products = self_products(chunks())
+                self._products[every[:, None], every], self._known[pairs] = products, True
+                return products
+            products = reduce(torch.add, (z[stale_at] @ z.T for z in chunks()))
             self._products[every[stale_at, None], every] = products
             self._products[every[:, None], every[stale_at]] = products.T
             self._known[pairs] = True
@@ -61,7 +67,7 @@ class GramTable:
 
     def _start_afresh(self, blocks: Sequence[Block]) -> None:
         width = sum(block.width for block in blocks)
-        capacity = max(min(_MIN_CAPACITY, 16 * width), width + width // 2)
+        capacity = max(min(_MIN_CAPACITY, 40 * width), width + width // 2)
         products = blocks[0].train.new_empty(capacity, capacity, dtype=torch.float64)
         slots = min(capacity, max(_MIN_CAPACITY, 2 * len(blocks)))
         known = np.zeros((slots, slots), bool)
@@ -75,6 +81,19 @@ class GramTable:
         starts = (np.cumsum(widths) - widths).tolist()
         self._place = dict(zip(kept, enumerate(starts), strict=True))
         self._used, self._known, self._products = int(widths.sum()), known, products
+
+
+def self_products(chunks: Iterable[Tensor]) -> Tensor:
+    """Return the sum of x xᵀ over `chunks`. Its lower half is computed in strips, and mirrored."""
+    products = None
+    for x in chunks:
+        height = max(_STRIP_HEIGHT, -(-len(x) // 8))
+        products = x.new_zeros(len(x), len(x)) if products is None else products
+        for start in range(0, len(x), height):
+            end = start + height
+            products[start:end, :end].addmm_(x[start:end], x[:end].T)
+    assert products is not None
+    return products.tril_().add_(products.tril(-1).T)
 
 
 def _ranges(firsts: np.ndarray, widths: np.ndarray) -> np.ndarray:

@@ -12,15 +12,14 @@ from torch import Tensor
 from evogrove.engine.forest.execution.cache import Cache
 from evogrove.engine.forest.scoring import ridge
 from evogrove.engine.forest.scoring.columns import Block
-from evogrove.engine.forest.scoring.gram import GramTable
+from evogrove.engine.forest.scoring.gram import GramTable, self_products
 from evogrove.engine.forest.scoring.stacking import Stack
 
 Design = Sequence[Block]
 
-_BATCH_ELEMENTS = {"cpu": 2**21, "cuda": 2**27}
+_BATCH_ELEMENTS = {"cpu": 2**20, "cuda": 2**27}
 _CHUNK_ELEMENTS = {"cpu": 2**23, "cuda": 2**27}
 _WIDE_COLUMNS = 64
-_STRIP_ROWS = 96
 _FLOAT32_ROWS_PER_COLUMN = 40
 _MIN_LEVERAGE_GAP = 0.01
 
@@ -119,18 +118,20 @@ class Readout:
         cross = [self._targets[:, part] @ z.mT for z, part in zip(chunks(), parts, strict=True)]
         projected = vectors.mT @ torch.stack(cross).sum(0).mT
 
-        def part_residuals(part: slice, z: Tensor) -> tuple[Tensor, Tensor]:
-            given = (values, projected, self._targets[:, part], self._share[part])
+        def part_residuals(at: slice | Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+            given = (values, projected, self._targets[:, at], self._share[at])
             return ridge.leave_one_out(vectors.mT.to(z.dtype) @ z, *(x.to(z.dtype) for x in given))
 
-        # This is most of the work, and float32 halves it. It is precise enough unless a row's
-        # leverage is close to 1, as the result only serves to choose alpha and to calibrate.
+        # This is most of the work, and float32 halves it. It is precise enough except in rows of
+        # leverage close to 1, as the result only serves to choose alpha and to calibrate.
         residuals = []
         for part in parts:
             fast, z = whole or stack(part)
             errors, leverage_gap = part_residuals(part, fast)
-            exact = fast is z or leverage_gap >= _MIN_LEVERAGE_GAP
-            residuals.append(errors if exact else part_residuals(part, z)[0])
+            if fast is not z and leverage_gap.amin() < _MIN_LEVERAGE_GAP:
+                close = (leverage_gap.amin(0) < _MIN_LEVERAGE_GAP).nonzero()[:, 0]
+                errors[..., close] = part_residuals(part.start + close, z[..., close])[0].float()
+            residuals.append(errors)
         alpha, left_out = self._choose_alpha(residuals)
         coefficients = vectors @ (projected / (values + alpha[:, None])[..., None])
         return [
@@ -169,7 +170,8 @@ class Readout:
                 share = self._cache.get(key)
                 if share is None:
                     started = time.perf_counter()
-                    share = _row_products(block.train)
+                    size = max(1, _CHUNK_ELEMENTS[kernel.device.type] // len(kernel))
+                    share = self_products(part.double().T for part in block.train.split(size))
                     if self._key:
                         seconds = time.perf_counter() - started
                         self._cache.put(key, share, share.nbytes, seconds, [block.key])
@@ -192,18 +194,3 @@ class Readout:
         parts = (slice(start, start + step) for start in range(0, design[0].test.shape[1], step))
         scores = torch.cat([(coefficients.T @ self._test.of(design, part)[1]).T for part in parts])
         return FittedReadout(alpha, coefficients, intercept, left_out, scores + intercept)
-
-
-def _row_products(z: Tensor) -> Tensor:
-    """Return Zᵀ Z in float64. Only its lower half is computed, in strips, and then mirrored."""
-    rows = z.shape[1]
-    products = z.new_zeros(rows, rows, dtype=torch.float64)
-    height = max(_STRIP_ROWS, -(-rows // 8))
-    strips = [(start, start + height) for start in range(0, rows, height)]
-    for part in z.split(max(1, _CHUNK_ELEMENTS[z.device.type] // rows)):
-        exact = part.double()
-        for start, end in strips:
-            products[start:end, :end].addmm_(exact[:, start:end].T, exact[:, :end])
-    for start, end in strips:
-        products[:start, start:end] = products[start:end, :start].T
-    return products

@@ -28,7 +28,7 @@ def eigen(symmetric: Tensor) -> tuple[Tensor, Tensor]:
 def leave_one_out(
     rotated: Tensor, values: Tensor, projected: Tensor, targets: Tensor, leverage: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Return the leave-one-out residuals (..., alphas, T, rows), and the least 1 - Hᵢᵢ of any row.
+    """Return the leave-one-out residuals (..., alphas, T, rows), and each row's least 1 - Hᵢᵢ.
 
     A row's residual under the fit to all other rows is (yᵢ - ŷᵢ) / (1 - Hᵢᵢ). `values` is λ (...,
     r). `rotated` is W for some rows (..., r, rows), and is overwritten. `projected` is W y over all
@@ -39,7 +39,7 @@ def leave_one_out(
     fitted = (weights.flatten(-3, -2) @ rotated).unflatten(-2, weights.shape[-3:-1])
     # This is Hᵢᵢ − 1, and the residual below is negated too, so the signs cancel.
     remaining = (inverse @ rotated.square_()).sub_(1 - leverage).clamp_(max=-1e-12)
-    return fitted.sub_(targets).div_(remaining[..., None, :]), -remaining[..., 0, :].amax()
+    return fitted.sub_(targets).div_(remaining[..., None, :]), -remaining[..., 0, :]
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,30 @@ class Spectrum:
         """
         total = self.values + alpha
         factor = 1 / (total * (1 + (alpha / total).sqrt()))
-        return x - (x @ self.rotated.T * factor) @ self.rotated
+        return torch.addmm(x, x @ self.rotated.T * factor, self.rotated, alpha=-1)
 
-    def evidence(self, residual: Tensor) -> Tensor:
-        """Return the gain in log marginal likelihood (..., alphas) on `residual` (T, rows)."""
-        alphas = alphas_like(residual)[:, None]
-        values = self.values[..., None, :]
-        energy = (self.rotated @ residual.T).square().sum(-1)[..., None, :]
-        share = (energy / (values + alphas)).sum(-1) / residual.square().sum().clamp(min=1e-300)
-        cost = len(residual) * torch.log1p(values / alphas).sum(-1)
-        return -(residual.numel() * torch.log1p(-share.clamp(max=1 - 1e-12)) + cost) / 2
+
+def evidence(gram: Tensor, cross: Tensor, total: Tensor, rows: int) -> Tensor:
+    """Return a design's gain in log marginal likelihood (..., alphas) on a residual r (T, rows).
+
+    `gram` is Z Zᵀ, `cross` is Z rᵀ, and `total` is the sum of the squares of r.
+    """
+    values, vectors = eigen(gram)
+    values, alphas, targets = values[..., None, :], alphas_like(gram)[:, None], cross.shape[-1]
+    energy = (vectors.mT @ cross).square().sum(-1)[..., None, :]
+    share = (energy / (values + alphas)).sum(-1) / total.clamp(min=1e-300)
+    cost = targets * torch.log1p(values / alphas).sum(-1)
+    return -(targets * rows * torch.log1p(-share.clamp(max=1 - 1e-12)) + cost) / 2
+
+
+def explainable(design: Tensor, residual: Tensor) -> Tensor:
+    """Estimate the share of `residual` (T, rows) that the design would explain, given endless rows.
+
+    The estimate is r H rᵀ without the diagonal of H. Noise adds nothing to that on average, however
+    its size varies from row to row.
+    """
+    spectrum = Spectrum.of(design)
+    basis = spectrum.rotated.div_((spectrum.values[:, None] + ALPHAS[0]).sqrt())
+    fitted, energy = (basis @ residual.T).square().sum(), residual.square().sum(0)
+    leverage = basis.square_().sum(0)
+    return (fitted - leverage @ energy) / ((1 - leverage) @ energy).clamp(min=1e-300)

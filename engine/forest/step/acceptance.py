@@ -20,7 +20,7 @@ from evogrove.engine.forest.graph.structure import FITTING
 from evogrove.engine.forest.scoring import metrics
 from evogrove.engine.forest.scoring.validation import CrossValidation, Trial, joined_scores
 from evogrove.engine.forest.settings import SAME_SCORE
-from evogrove.engine.forest.step.screening import output_cost, screen
+from evogrove.engine.forest.step.screening import output_cost, price, screen
 
 BASE_BAR = 1.0
 
@@ -67,6 +67,7 @@ class Judge:
     removals: int
     misses: int
     lenient: bool
+    nested: Tensor | None = None  # This is `Screened.nested`, if the outputs are screened already.
 
     def __post_init__(self) -> None:
         validation = self.validation
@@ -121,53 +122,36 @@ class Judge:
 
     def _output_options(self, whole: Trial, choices: int) -> list[Option]:
         """Return the ways to take a trial's new outputs: all together, or after screening."""
+        if self.nested is not None:
+            return [self._weigh(whole, choices + 1)]
         candidates, together = self._new_outputs(whole), self._weigh(whole, choices)
         same_nodes = whole.plan.configuration == self.incumbent.plan.configuration
         nothing_to_screen = len(candidates) <= (1 if same_nodes and not self.removals else 0)
         if (self.lenient and together.passes) or nothing_to_screen:
             return [together]
-        if not (salvaged := self._salvaged(whole, candidates)):
+        salvaged = screen(self.validation, whole.plan, candidates)
+        if not salvaged or not (trials := self.validation.trials([salvaged.plan])):
             return [together]
-        screened, nested_scores = salvaged
-        # Outputs that screening passed over must pay double to be kept all together.
-        price = 2 * self._output_cost * (len(whole.plan.outputs) - len(screened.plan.outputs))
+        screened, nested_scores = trials[0], salvaged.nested
+        passed_over = len(whole.plan.outputs) - len(screened.plan.outputs)
+        due = price(self.validation.targets.numel(), passed_over)
         surplus = float(self._log_ratio(joined_scores(whole.results), nested_scores))
         # What screening left out is noise, unless it could not tell any one idea apart.
         none_picked = not self._added(screened) - {*screened.plan.configuration.values()}
-        too_costly = together.passes and together.evidence <= price
+        too_costly = together.passes and together.evidence <= due
         table = [
-            (surplus > price, together),
+            (surplus > due, together),
             (True, self._weigh(screened, choices + 1, nested_scores)),
-            (none_picked, replace(together, passes=False, bar=price) if too_costly else together),
+            (none_picked, replace(together, passes=False, bar=due) if too_costly else together),
         ]
         return [option for offered, option in table if offered]
 
     def _new_outputs(self, trial: Trial) -> list[Term]:
         return [term for term in trial.plan.outputs if term.alternative.id in self.new]
 
-    def _salvaged(self, whole: Trial, candidates: list[Term]) -> tuple[Trial, Tensor] | None:
-        """Return a trial of the outputs that most folds pick, and the scores of each fold's picks.
-
-        Those nested scores are unbiased, because no fold's test rows had a say in its picks.
-        """
-        validation, plan = self.validation, whole.plan
-        picks = [screen(validation, plan, candidates, split) for split in validation.splits]
-        results = []
-        for split, picked in zip(validation.splits, picks, strict=True):
-            outputs = tuple(t for t in plan.outputs if t in picked or t not in candidates)
-            if not outputs:
-                return None
-            results += validation.results([replace(plan, outputs=outputs)], split)
-        losers = [t for t in candidates if 2 * sum(t in picked for picked in picks) < len(picks)]
-        trial = self._without(whole, losers) if losers else None
-        if trial is None or not all(results):
-            return None
-        return trial, joined_scores(filter(None, results))
-
     def _without(self, trial: Trial, terms: Collection[Term]) -> Trial | None:
-        outputs = tuple(term for term in trial.plan.outputs if term not in terms)
-        plans = [replace(trial.plan, outputs=outputs)] if outputs else []
-        return next(iter(self.validation.trials(plans)), None)
+        plan = trial.plan.without(terms)
+        return next(iter(self.validation.trials([plan] if plan.outputs else [])), None)
 
     def _added(self, trial: Trial) -> frozenset[str]:
         return self.new & frozenset().union(*(term.ancestry for term in trial.plan.roots))
@@ -175,6 +159,7 @@ class Judge:
     def _weigh(self, trial: Trial, choices: int, nested: Tensor | None = None) -> Option:
         """Apply the acceptance rule: the score must hold, and the evidence must pass the bar."""
         (gain,) = self._evidence([trial], self.incumbent)
+        nested = self.nested if nested is None else nested
         if nested is not None:
             gain = min(gain, float(self._log_ratio(nested, joined_scores(self.incumbent.results))))
         needed = bar(self.misses, choices)

@@ -13,10 +13,11 @@ from evogrove.engine.forest.graph.configurations import Configuration
 from evogrove.engine.forest.graph.island_state import IslandState, Trained
 from evogrove.engine.forest.graph.lambdas import LambdaError, parse_start
 from evogrove.engine.forest.graph.mutation import Mutation, apply_mutation
-from evogrove.engine.forest.graph.structure import Fate
+from evogrove.engine.forest.graph.structure import FITTING, OUTPUT, Fate
 from evogrove.engine.forest.graph.upkeep import tidy
 from evogrove.engine.forest.scoring.validation import CrossValidation, Trial
 from evogrove.engine.forest.step import refinement
+from evogrove.engine.forest.step.screening import Screened, screen_early
 
 Faults = Mapping[Term, TermError]
 
@@ -42,6 +43,8 @@ class CandidateGraph:
         self.notes: list[str] = []
         self.fates: list[Fate] = []
         self.trained = dict(state.trained)
+        self.screened: Screened | None = None  # It is set if outputs were left out unfitted.
+        self.postponed: list[Plan] = []  # These are worth fitting only if the mutation passes.
 
         mutation = replace(mutation, globals=self._start_globals(mutation.globals, blamed))
         inputs = validation.samples.inputs
@@ -61,8 +64,11 @@ class CandidateGraph:
         """This many of the old graph's alternatives are gone."""
         return sum(id not in self.graph.by_id for id in self._state.graph.by_id)
 
-    def evaluate(self) -> list[Trial]:
-        """Return a trial for each configuration that runs. The first is nearest the old best."""
+    def evaluate(self, thrifty: bool) -> list[Trial]:
+        """Return a trial for each configuration that runs. The first is nearest the old best.
+
+        If `thrifty`, a mutation that only adds outputs is first tried as `_first_look` says.
+        """
         refined = False
         while self.graph.outputs and (self.new or self.removals):
             self._executor.new = frozenset(self.new)
@@ -82,7 +88,7 @@ class CandidateGraph:
                     self._refine(touched, [plan for plan in plans if self._runs(plan)])
                     refined = True
                 continue
-            trials = self._validation.trials(plans)
+            trials = self._validation.trials(self._first_look(plans) if thrifty else plans)
             if not self._blame(plans):
                 return trials
         return []
@@ -123,6 +129,30 @@ class CandidateGraph:
             elif twin >= 0:
                 found[term] = f"has the same values as {plan.outputs[twin].alternative.id}"
         return found
+
+    def _first_look(self, plans: list[Plan]) -> list[Plan]:
+        """Return the best-ranked plan for each value of the new outputs, and postpone the rest.
+
+        The rest differ from those only in choices that have lost before, and that the new outputs
+        do not read. Where all plans share the new outputs, these may be screened first.
+        """
+        new, old = self._executor.new, self._state.graph.nodes
+        self.screened, self.postponed = None, []
+        if self.removals or any(
+            node in FITTING or (node in old and node != OUTPUT)
+            for node in (self.graph.by_id[id].node for id in new)
+        ):
+            return plans
+        first: dict[tuple[Term, ...], Plan] = {}
+        for plan in plans:
+            first.setdefault(tuple(t for t in plan.outputs if t.alternative.id in new), plan)
+        looks, added = list(first.values()), next(iter(first))
+        self.postponed = [plan for plan in plans if plan not in looks]
+        if len(looks) == 1 and (screened := screen_early(self._validation, looks[0], added)):
+            losers = [term for term in added if term not in screened.plan.outputs]
+            self.screened, self.postponed = screened, [p.without(losers) for p in self.postponed]
+            return [screened.plan]
+        return looks
 
     def _start_globals(self, starts: dict[str, str], blamed: Mapping[str, str]) -> dict[str, str]:
         valid = {}

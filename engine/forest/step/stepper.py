@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from evogrove.engine.forest.execution.terms import Plan, Planner
+from evogrove.engine.forest.execution.terms import Plan, Planner, Term
 from evogrove.engine.forest.graph import configurations
 from evogrove.engine.forest.graph.island_state import Diagnostics, IslandState, TrackRecord, Verdict
 from evogrove.engine.forest.graph.mutation import Mutation
@@ -60,7 +60,8 @@ class Stepper:
         incumbents = validation.trials(self.plans(replace(state, population=state.population[:1])))
         limit = self._settings.configurations
         candidate = CandidateGraph(validation, state, mutation, blamed, self._seed, limit)
-        trials = candidate.evaluate()
+        lenient = self._settings.acceptance == "any"
+        trials = candidate.evaluate(thrifty=bool(incumbents) and not lenient)
         state = replace(state, steps=state.steps + 1, counters=candidate.counters)
         if not trials:
             return state, _unevaluated(state, candidate)
@@ -68,19 +69,15 @@ class Stepper:
             best = max(trials, key=lambda trial: trial.score)
             return self._keep(state, candidate, trials, best, {}, best.score)
 
-        lenient = self._settings.acceptance == "any"
         new = frozenset(candidate.new)
-        judge = Judge(validation, incumbents[0], new, candidate.removals, state.misses, lenient)
-        ranking = judge.ranked(trials)
-        if len(trials) >= limit and len(better := [t for t, merit in ranking if merit > 0]) > 1:
-            base, *others = (trial.plan.configuration for trial in (trials[0], *better))
-            joint = configurations.combine(candidate.graph, base, others)
-            if all(joint != trial.plan.configuration for trial in trials):
-                trials += validation.trials(candidate.plans([joint]))
-                ranking = judge.ranked(trials)
-        ranked = [trial for trial, _ in ranking]
-        useless = candidate.useless(ranked[0].plan)
-        option = judge.decide(ranked, useless)
+        nested = candidate.screened.nested if candidate.screened else None
+        judge = Judge(
+            validation, incumbents[0], new, candidate.removals, state.misses, lenient, nested
+        )
+        ranked, useless, option = self._judged(judge, candidate, trials)
+        if option.passes and candidate.postponed:
+            trials += validation.trials(candidate.postponed)
+            ranked, useless, option = self._judged(judge, candidate, trials)
         dropped = {term.alternative.id: why for term, why in useless.items()}
         if option.passes:
             dropped = _losers(candidate, ranked, option.trial) | dropped
@@ -88,10 +85,29 @@ class Stepper:
                 state, candidate, ranked, option.trial, dropped, state.score
             )
         else:
-            verdict = _rejected(state, candidate, trials, option, dropped)
-            records = _updated_records(state, state.graph, trials)
+            verdict = _rejected(state, candidate, ranked, option, dropped)
+            records = _updated_records(state, state.graph, ranked)
             state = replace(state, misses=state.misses + 1, records=records)
         return state, replace(verdict, evidence=option.evidence, bar=option.bar)
+
+    def _judged(
+        self, judge: Judge, candidate: CandidateGraph, trials: list[Trial]
+    ) -> tuple[list[Trial], dict[Term, str], Option]:
+        """Return the trials by merit, the best one's useless outputs, and the judge's decision."""
+        ranking = judge.ranked(trials)
+        better = [trial for trial, merit in ranking if merit > 0]
+        if len(trials) >= self._settings.configurations and len(better) > 1:
+            base, *others = (trial.plan.configuration for trial in (trials[0], *better))
+            joint = configurations.combine(candidate.graph, base, others)
+            if all(joint != trial.plan.configuration for trial in trials):
+                omitted = {a.id for a in candidate.graph.outputs}
+                omitted -= {term.alternative.id for term in trials[0].plan.outputs}
+                (plan,) = candidate.plans([joint])
+                plan = plan.without([t for t in plan.outputs if t.alternative.id in omitted])
+                ranking = judge.ranked([*trials, *self._validation.trials([plan])])
+        ranked = [trial for trial, _ in ranking]
+        useless = candidate.useless(ranked[0].plan)
+        return ranked, useless, judge.decide(ranked, useless)
 
     def _keep(
         self,
