@@ -211,6 +211,8 @@ class Race:
             if self._timed and program in earlier and (not sign or earlier[program] * sign > 0)
         ]
         shift = median(shifts or [0.0])
+        if self._ties(leader, challenger):  # Its few seeds are then no reason to rate it apart.
+            means = means | {challenger: means[leader]}
         return {
             program: _unscaled(means[program] + shift, sign) for program in (leader, challenger)
         }
