@@ -145,8 +145,8 @@ async def carry_out(
         say(f"Run {run_id}")
     elif not team:
         plan.minutes, plan.origins["minutes"] = (time.monotonic() - began) / 60, 0
-    # The result repeats the notes. A model's search is long and dear, so there they come early too.
-    for line in brief.sections.notes.splitlines() if team else ():
+    # The notes come before the search too, while there is time to act on them.
+    for line in brief.sections.notes.splitlines():
         say(line)
     plan_file, progress = PlanFile(choices.workspace, run_id), Progress(brief.facts, plan)
     with plan_file.held():

@@ -1,4 +1,5 @@
 import os
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,8 @@ def run(
 ) -> None:
     """Search with nobody watching. TASK is a data file, a task's name or a task folder."""
     began = time.monotonic()
-    click.echo("Starting.", err=True)
+    if sys.stderr.isatty():
+        click.echo("Starting.", err=True)
     from evogrove.cli import searching
     from evogrove.client.unattended.supervisor import assemble
 

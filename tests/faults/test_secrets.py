@@ -100,7 +100,8 @@ async def test_a_candidate_and_a_scorer_read_only_their_own(
         [path for path in paths if path.startswith(own)],
     ]
     assert f"{own}/score.py" in expected[1]
-    assert (await run.settled(number)).outcome.detail["feedback"] == repr(expected)
+    refusal, found = (await run.settled(number)).outcome.detail["feedback"].splitlines()
+    assert refusal.startswith("The sandbox refused: reading ") and found == repr(expected)
 
 
 def test_every_rule_holds_for_the_other_kind_of_user_too(in_namespace, tmp_path):

@@ -20,6 +20,7 @@ from evogrove.engine.forest.runtime.encoding import loose_text
 _LEAST_ROWS = 30
 _MAX_PROBES = 3
 _MAX_CLASSES = 8
+_FLATTERS = "because a random split would give too good a score"
 
 
 def with_fitting_split(
@@ -168,21 +169,22 @@ def _filled(times: np.ndarray) -> np.ndarray:
 
 
 def _by_time(dataset: Dataset, name: str, values: np.ndarray, switch: str) -> Dataset:
-    why = "as the test file's are" if dataset.test_rows else "since a random split flatters them"
+    why = "as the test file's are" if dataset.test_rows else _FLATTERS
     note = (
         f"Models are scored on rows later in {name!r} than those that they learned from, {why}. "
-        f"If new rows will not be later, set {switch or '`time: none`'}."
+        f"If new rows will not be later, start a run with {switch or '`time: none`'}."
     )
     return replace(dataset, times=_filled(values), time_column=name, notes=(note, *dataset.notes))
 
 
 def _by_group(dataset: Dataset, name: str, values: np.ndarray, switch: str) -> Dataset:
-    why = "as in the test file" if dataset.test_rows else "since a random split flatters them"
+    why = "as in the test file" if dataset.test_rows else _FLATTERS
+    levels, groups = np.unique(values, return_inverse=True, equal_nan=False)
     note = (
-        f"Models are scored on new values of {name!r}, {why}, so they cannot use that column. "
-        f"If new rows will have the same values, set {switch or '`group: none`'}."
+        f"Models are scored on new values of {name!r}, {why}. The column has {len(levels):,} "
+        "values, and is no input of the model. If new rows will have the same values, start a run "
+        f"with {switch or '`group: none`'}."
     )
-    groups = np.unique(values, return_inverse=True, equal_nan=False)[1]
     return replace(dataset, groups=groups, group_column=name, notes=(note, *dataset.notes))
 
 

@@ -295,5 +295,5 @@ def _positive_last(
         counts = _count(values[training], 2)
         by_name = leaning[0] > leaning[1] if leaning[0] != leaning[1] else counts[0] < counts[1]
         flip = isinstance(classes[0], str) and bool(by_name)
-        notes.append(f"The positive class is {classes[not flip]!r}; `positive` names the other.")
+        notes.append(f"The positive class is {classes[not flip]!r}. Option `positive` changes it.")
     return (classes[::-1], 1 - values) if flip else (classes, values)

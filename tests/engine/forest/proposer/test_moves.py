@@ -31,7 +31,9 @@ def test_every_move_runs_on_an_awkward_table(forest, rng):
         }
     )
     try_every_move(
-        forest(frame, np.exp(1.5 * np.sin(2 * a * b) + a / b) + 0.1 * rng.standard_normal(90)),
+        forest(
+            frame, np.exp(2 * a / b) + 5 * np.sin(2 * a * b) ** 2 + 0.1 * rng.standard_normal(90)
+        ),
         tables.MOVES,
     )
 
@@ -83,8 +85,8 @@ def test_the_top_features_are_a_planted_formulas(forest, rng, formula, terms):
 
 def test_the_seed_graph_knows_the_hour_the_weekday_and_the_season(forest, rng):
     when = pd.Series(pd.date_range("2021-03-03", periods=3000, freq="7h"))
-    busy = when.dt.hour.isin([8, 17]) & (when.dt.weekday < 5)
-    y = 6 * busy + 2 * (when.dt.weekday == 2) + np.cos(when.dt.dayofyear / 365 * 2 * np.pi)
+    busy = when.dt.hour.isin([8, 17]) & (when.dt.day_of_week < 5)
+    y = 6 * busy + 2 * (when.dt.day_of_week == 2) + np.cos(when.dt.day_of_year / 365 * 2 * np.pi)
     assert (
         forest(pd.DataFrame({"when": when}), y + 0.1 * rng.standard_normal(3000)).state.score > 0.99
     )
