@@ -26,9 +26,10 @@ from evogrove.engine.hardware import cores_present
 NULLS = 30
 LEVEL = 10.0
 _RETURNS = "def score(program):\n    return program.solve()\n"
+# The arguments differ, because a repeated call never counts as quicker than its first.
 _TIMES = """from evogrove.engine.programs.timing import timed
 def score(program):
-    return 1000 * min(timed(program.solve)[1] for _ in range(4))
+    return 1000 * min(timed(program.solve, call).seconds for call in range(4))
 """
 _names = count()
 
@@ -42,9 +43,11 @@ def drawn(mean: float) -> str:
 
 
 def working(share: float) -> str:
-    """About a millisecond of work, or a share of it."""
+    """About half a millisecond of work, or a share of it."""
     name = f"total_{next(_names)}"
-    return f"def solve():\n    {name} = sum(range({round(50_000 * share)}))\n    return {name}\n"
+    return (
+        f"def solve(n):\n    {name} = sum(range({round(50_000 * share)}), n)\n    return {name}\n"
+    )
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,8 @@ class Runs:
     async def many(
         self, runs: int, program: Callable[[float], str], null: float, better: float | None
     ) -> list[Finding]:
-        findings, room = [], anyio.Semaphore(2 * cores_present())
+        # Timed runs go one at a time, since the server's work for another run would be a load.
+        findings, room = [], anyio.Semaphore(2 * cores_present() if program is drawn else 1)
 
         async def one(seed: int) -> None:
             async with room:

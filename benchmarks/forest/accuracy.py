@@ -79,7 +79,7 @@ def main(
         if kind == "series" and (path := data / "series/published_errors.csv").exists():
             own = results.pivot_table("error", "set", "method")
             both = own.join(pd.read_csv(path, index_col=0), how="inner")
-            print(print(f"\nMean error on {len(both)} published sets\n{both.mean().round(4)}"))
+            print(f"\nMean error on {len(both)} published sets\n{both.mean().round(4)}")
 
 
 if __name__ == "__main__":

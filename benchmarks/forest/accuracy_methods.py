@@ -35,9 +35,8 @@ def evogrove(*arguments: object) -> str:
 
 def searched(split: Split, seconds: float) -> np.ndarray:
     """Through the command line, as a user would. With 0 seconds, the seed graph."""
-    limit = {0: ["--steps", 0], 60: []}.get(
-        seconds, ["--minutes", seconds / 60]
-    )  # 60 is the default
+    # A minute is the default, so it needs no option.
+    limit = {0: ["--steps", 0], 60: []}.get(seconds, ["--minutes", seconds / 60])
     with tempfile.TemporaryDirectory() as folder:
         workspace = ("--workspace", f"{folder}/workspace")
         task = [
@@ -79,14 +78,16 @@ def default_lightgbm(split: Split, seconds: float) -> np.ndarray:
 
 
 def autogluon(split: Split, seconds: float) -> np.ndarray:
-    """Its default preset, with LightGBM, CatBoost, XGBoost and torch."""
+    """Its default preset, with LightGBM, CatBoost, XGBoost and torch, told the error's metric."""
     from autogluon.tabular import TabularPredictor
 
     train, test = pd.read_csv(split.train), split.read(split.test)[0]
     classes = train[split.target].nunique() if split.classify else 0
-    kind = {0: "regression", 2: "binary"}.get(classes, "multiclass")
+    kind, metric = {0: ("regression", "rmse"), 2: ("binary", "roc_auc")}.get(
+        classes, ("multiclass", "log_loss")
+    )
     with tempfile.TemporaryDirectory() as folder:
-        model = TabularPredictor(split.target, kind, path=folder, verbosity=0)
+        model = TabularPredictor(split.target, kind, metric, path=folder, verbosity=0)
         model.fit(train, time_limit=seconds)
         if not classes:
             return model.predict(test).to_numpy()

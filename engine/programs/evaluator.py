@@ -69,6 +69,7 @@ class ProgramEvaluator:
         self._size = slots or cores_present()
         self._slots = Slots(self._size)
         self._idle: deque[_WorkerPair] = deque()
+        self._timing = False
 
     async def evaluate(self, task: ProgramTask, code: str, seed: int = 0) -> Evaluation:
         """Score `code`. If no program can run, raise UserError, or WorkerLost once closed."""
@@ -78,7 +79,11 @@ class ProgramEvaluator:
     async def alone(self, work: Callable[[Evaluate], Awaitable[T]]) -> T:
         """Do `work`, whose evaluations are timed, while no other program runs here."""
         async with self._slots.taken(self._size):
-            return await work(self.evaluate_now)
+            self._timing = True
+            try:
+                return await work(self.evaluate_now)
+            finally:
+                self._timing = False
 
     async def evaluate_now(self, task: ProgramTask, code: str, seed: int) -> Evaluation:
         """Score `code` in a slot that the caller holds."""
@@ -110,9 +115,12 @@ class ProgramEvaluator:
         pair = await self._take_pair(task)
         candidate = pair.candidate
         try:
-            # Forked now, it gets ready while this candidate runs.
-            pair.candidate = await self._fork_candidate(task, pair.runtime)
+            # The next candidate gets ready while this one runs, unless that would disturb a clock.
+            if not self._timing:
+                pair.candidate = await self._fork_candidate(task, pair.runtime)
             evaluation = await _score(pair, candidate, task, source, seed, required)
+            if pair.candidate is candidate:
+                pair.candidate = await self._fork_candidate(task, pair.runtime)
         except BaseException:
             await candidate.close()
             await pair.close()
