@@ -59,6 +59,17 @@ async def test_the_headline_is_for_later_rows(serve, tmp_path, rng):
     assert "the latest 100 rows by 'day'" in finished.text and "`time: none`" in finished.text
 
 
+async def test_the_headline_says_how_far_periods_differ(serve, tmp_path, rng):
+    x, day = rng.normal(size=1000), np.arange(1000)
+    noise = rng.normal(size=1000) * np.where(day < 800, 3, 0.3)
+    frame = pd.DataFrame({"day": day, "x": x, "y": 3 * x + noise})
+    async with serve() as session:
+        finished = await finish(session, tmp_path, frame, "time: day")
+    periods = finished.facts.detail["headline"].partition("earlier periods gave ")[2]
+    low, high = map(float, periods.rstrip(".").split(" to "))
+    assert 0.3 < low < high < 0.7 and finished.facts.holdout_interval[0] > 0.9
+
+
 async def test_prices_are_never_negative(serve, tmp_path, rng):
     age = rng.uniform(0, 20, 300)
     frame = pd.DataFrame({"age": age, "y": 3e4 * np.exp(-age / 4) * rng.uniform(0.9, 1.1, 300)})

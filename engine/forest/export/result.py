@@ -54,6 +54,13 @@ def describe_holdout(found: Findings, holdout: HoldoutScore) -> tuple[list[float
         headline += (
             f"; a random split ({' and '.join(options)}) gives {shown(holdout.random_split):.4g}"
         )
+    folds = found.state.diagnostics.fold_scores if about.in_time else ()
+    periods = sorted(score for score in map(shown, folds) if score is not None)
+    if periods and not interval[0] <= periods[0] <= periods[-1] <= interval[1]:
+        headline += (
+            ". The score changes from one period to the next: the search's earlier periods gave "
+            f"{periods[0]:.4g} to {periods[-1]:.4g}"
+        )
     if not holdout.confirmed:
         headline = (
             "The model is not clearly better than a constant prediction, which scores "

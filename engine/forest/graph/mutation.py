@@ -170,7 +170,7 @@ def _checked(new: Alternative, graph: Graph, inputs: Collection[str]) -> Alterna
     if roots := [name for name in new.reads if name in ROOTS]:
         raise LambdaError(f"reads {roots[0]}, which no node may; move the shared part to a node")
     if name := min(code.inputs.difference(inputs), default=None):
-        raise LambdaError(f"reads input[{name!r}], which does not exist{nearest(name, inputs)}")
+        raise LambdaError(f"reads input[{name!r}], which is not an input{nearest(name, inputs)}")
     if name := min(code.globals.difference(graph.globals), default=None):
         raise LambdaError(f"reads globals[{name!r}], which is not defined; add it under globals")
     for name in new.reads:
