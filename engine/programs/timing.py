@@ -38,10 +38,6 @@ def timed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Timed:
             f"timed(program.solve, data), and not a {type(function).__name__}"
         )
     link, name = function.link, function.__name__
-    if not link.timed:
-        # A fresh fork takes page faults on its first way through these steps, at a varying cost.
-        for step in (_HOLD, call_request("", (), {}), _GO, _FETCH):
-            link.read(link.exchange(step))
     link.timed = True
     request = call_request(name, *function.bind(*args, **kwargs))
     arrival_cost = _arrival_cost(request)

@@ -21,8 +21,7 @@ FILENAME = "program.py"
 class Callee:
     """A callee answers a call at once or, after `hold`, in the three steps that `timed` clocks.
 
-    Those are `call`, which only keeps the arguments, then `go`, and then `fetch`. A call with no
-    name is a rehearsal of those steps, and runs nothing of the program.
+    Those are `call`, which only keeps the arguments, then `go`, and then `fetch`.
     """
 
     _holding = False
@@ -49,7 +48,7 @@ class Callee:
         return {"value": None}
 
     def go(self) -> dict[str, Any]:
-        self._answer = answer = self.answer(*self._held) if self._held[0] else {"value": None}
+        self._answer = answer = self.answer(*self._held)
         return {"value": None} if "value" in answer else answer
 
     def fetch(self) -> Any:
