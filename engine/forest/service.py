@@ -27,7 +27,7 @@ from evogrove.engine.forest.execution.terms import Plan, Term, in_order
 from evogrove.engine.forest.export.holdout import conclude
 from evogrove.engine.forest.graph.island_state import IslandState, Verdict, from_plain, to_plain
 from evogrove.engine.forest.graph.mutation import Mutation
-from evogrove.engine.forest.learners.registry import ENSEMBLES
+from evogrove.engine.forest.learners.registry import trains_an_ensemble
 from evogrove.engine.forest.scoring.validation import CrossValidation
 from evogrove.engine.forest.settings import FOLDS, ForestSettings
 from evogrove.engine.forest.step.stepper import Stepper
@@ -113,10 +113,7 @@ class ForestService:
         for (key, _), seconds in self.executor.seconds.items():
             spent[key] += seconds
         seconds = sum(
-            spent[term.key]
-            * about.finishing_ratio(
-                any(f"fit.{name}(" in term.alternative.source for name in ENSEMBLES)
-            )
+            spent[term.key] * about.finishing_ratio(trains_an_ensemble(term.alternative.source))
             for term in in_order(plan.roots)
         )
         width = sum(row.width for row in state.diagnostics.features)

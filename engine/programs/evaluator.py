@@ -74,18 +74,18 @@ class ProgramEvaluator:
     async def evaluate(self, task: ProgramTask, code: str, seed: int = 0) -> Evaluation:
         """Score `code`. If no program can run, raise UserError, or WorkerLost once closed."""
         async with self._slots.taken(1):
-            return await self.evaluate_now(task, code, seed)
+            return await self._evaluate_now(task, code, seed)
 
     async def alone(self, work: Callable[[Evaluate], Awaitable[T]]) -> T:
         """Do `work`, whose evaluations are timed, while no other program runs here."""
         async with self._slots.taken(self._size):
             self._timing = True
             try:
-                return await work(self.evaluate_now)
+                return await work(self._evaluate_now)
             finally:
                 self._timing = False
 
-    async def evaluate_now(self, task: ProgramTask, code: str, seed: int) -> Evaluation:
+    async def _evaluate_now(self, task: ProgramTask, code: str, seed: int) -> Evaluation:
         """Score `code` in a slot that the caller holds."""
         source = code.removeprefix("\ufeff").encode(errors="replace").decode()
         return await run_trials(task.declared, seed, partial(self._trial, task, source))

@@ -13,6 +13,7 @@ import numpy as np
 
 from evogrove.engine.forest.dataset.sampling import sample_rows
 from evogrove.engine.forest.dataset.schema import Column
+from evogrove.engine.text.wording import name_words
 
 ENOUGH_VOTES = 2
 _LONG_SPAN = 15 * 365  # days
@@ -61,8 +62,9 @@ class ColumnSigns:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        found = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", self.column.name)
-        return frozenset(re.sub(r"(?<=\w{4})id$", "", word.lower()) for word in found)
+        return frozenset(
+            re.sub(r"(?<=\w{4})id$", "", word) for word in name_words(self.column.name)
+        )
 
     @cached_property
     def whole(self) -> bool:
@@ -187,7 +189,7 @@ class ColumnSigns:
             (2, self.drifts),
             (-3, self.words & _ATTRIBUTE),
             (2, self.words & _EVENT and not self.words & _ATTRIBUTE and not long),
-            (2, np.mean(np.diff(days) % 1 > 1e-3) > 0.5 and not long),  # times of day
+            (2, np.mean(gaps % 1 > 1e-3) > 0.5 and not long),  # times of day
             (1, long and gaps.max() < 4 * np.median(gaps)),  # a regular series
             (-1, long),
             (-1, long and np.abs(share - (days - days[0]) / np.ptp(days)).max() > 0.15),

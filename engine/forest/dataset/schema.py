@@ -95,3 +95,8 @@ class Dataset:
     """These columns are no inputs, but may still say when a row was recorded, or of whom."""
     time_column: str = ""  # `times` came from this column, and `groups` from the next.
     group_column: str = ""
+
+    @property
+    def task_rows(self) -> int:
+        """The first this many rows are the task file's."""
+        return len(self.target) - self.test_rows

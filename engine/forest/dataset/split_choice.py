@@ -36,7 +36,7 @@ def with_fitting_split(
     A time or group that the data set already has stays. `keep` names columns that stay inputs.
     Each decision gets a note that names the option which undoes it, or else `switch`.
     """
-    rows = len(dataset.target) - dataset.test_rows
+    rows = dataset.task_rows
     if not layout_of(dataset.schema).has_columns or rows < _LEAST_ROWS:
         return dataset
     table = _Table(dataset, rows)

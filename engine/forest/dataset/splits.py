@@ -45,7 +45,7 @@ def split_rows(
     """
     rows = len(dataset.target)
     searched = np.zeros(rows, bool) if searched is None else searched
-    from_test_file = np.arange(rows) >= rows - dataset.test_rows
+    from_test_file = np.arange(rows) >= dataset.task_rows
     unit, notes = _units(dataset, from_test_file)
     labels = _labels(dataset)
     if dataset.test_rows or not sealed:

@@ -49,7 +49,15 @@ HELPERS = {
 }
 
 
-ENSEMBLES = ("boost", "network")  # These train a model for each part of the inner folds.
+_ENSEMBLES = ("boost", "network")  # These train a model for each part of the inner folds.
+
+
+def calls(source: str, helper: str) -> bool:
+    return f"fit.{helper}(" in source
+
+
+def trains_an_ensemble(source: str) -> bool:
+    return any(calls(source, helper) for helper in _ENSEMBLES)
 
 
 def check_range(name: str, value: object, low: int, high: int) -> None:

@@ -11,7 +11,7 @@ from evogrove.engine.forest.dataset.storage import DataSummary
 from evogrove.engine.forest.graph.annotation import quoted
 from evogrove.engine.forest.graph.island_state import IslandState
 from evogrove.engine.forest.graph.lambdas import parse_lambda
-from evogrove.engine.forest.learners.registry import ENSEMBLES
+from evogrove.engine.forest.learners.registry import trains_an_ensemble
 from evogrove.engine.forest.proposer import segments, series, tables
 from evogrove.engine.forest.proposer.ideas import Idea, MoveContext
 
@@ -32,7 +32,7 @@ class Suggestion:
 
     @property
     def ensemble(self) -> bool:
-        return any(f"fit.{name}(" in self.mutation for name in ENSEMBLES)
+        return trains_an_ensemble(self.mutation)
 
 
 def suggestions(

@@ -10,7 +10,7 @@ import numpy as np
 from evogrove.engine.forest.dataset.storage import DataSummary, InputSummary
 from evogrove.engine.forest.graph.island_state import IslandState
 from evogrove.engine.forest.graph.structure import Alternative
-from evogrove.engine.forest.learners.registry import HELPERS
+from evogrove.engine.forest.learners.registry import HELPERS, calls
 from evogrove.engine.forest.proposer import expressions
 from evogrove.engine.forest.proposer.series_text import Nodes
 
@@ -49,7 +49,7 @@ class MoveContext:
 
     def uses(self, helper: str) -> int:
         """Count the alternatives that call this `fit` helper."""
-        return sum(_calls(each, helper) for each in self.state.graph.alternatives)
+        return sum(calls(each.source, helper) for each in self.state.graph.alternatives)
 
     def first_or_any(self, options: Sequence[T]) -> T:
         """Return the first option, which suits most data, on a move's first try, and else any."""
@@ -81,7 +81,7 @@ class MoveContext:
             for output in self.by_importance
             if widths[output.id] <= widest
             and not any(
-                _calls(by_id[id], helper)
+                calls(by_id[id].source, helper)
                 for id in (output.id, *uses[output.id])
                 for helper in LEARNERS
             )
@@ -112,10 +112,6 @@ class MoveContext:
         size = min(count, len(names))
         chosen = self.rng.choice(len(names), size, replace=False, p=weights / weights.sum())
         return [names[index] for index in sorted(chosen)]
-
-
-def _calls(output: Alternative, helper: str) -> bool:
-    return f"fit.{helper}(" in output.source
 
 
 def _is_derived(output: Alternative) -> bool:

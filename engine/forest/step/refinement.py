@@ -5,7 +5,6 @@ import math
 import threading
 import time
 from collections.abc import Collection
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -148,8 +147,7 @@ class _TrainablePath:
         self.held_back = split.inner[picked] < INNER_FOLDS // 4
         if not _MIN_ROWS <= int(self.held_back.sum()) <= len(picked) - _MIN_ROWS:
             raise NotRefinedError("too few rows are free of missing values")
-        frozen = tuple(term for term in plan.outputs if term not in self._outputs)
-        self.remainder = validation.remainder(replace(plan, outputs=frozen), split, picked)
+        self.remainder = validation.remainder(plan.without(self._outputs), split, picked)
 
     def features(self) -> Tensor:
         """Return the trainable outputs as (columns, rows), scaled as the readout scales them."""

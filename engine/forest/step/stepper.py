@@ -126,8 +126,8 @@ class Stepper:
         ]
         diagnostics = diagnose(validation, chosen)
         if idle := _idle_outputs(state, diagnostics, IDLE_CHANGES - 1):
-            outputs = tuple(t for t in chosen.plan.outputs if t.alternative.id not in idle)
-            for smaller in validation.trials([replace(chosen.plan, outputs=outputs)]):
+            terms = [term for term in chosen.plan.outputs if term.alternative.id in idle]
+            for smaller in validation.trials([chosen.plan.without(terms)]):
                 if smaller.score >= floor and smaller.loss <= chosen.loss * (1 + 5e-4):
                     chosen, diagnostics = smaller, diagnose(validation, smaller)
                     why = f"contributed next to nothing after {IDLE_CHANGES} changes in a row"

@@ -47,8 +47,8 @@ class Standing(NamedTuple):
             return self.lead / self.error
         return math.copysign(math.inf, self.lead) if self.lead else 0.0
 
-    def wins(self, margin: float = _CLEAR) -> bool:
-        needed = _LIKELY if self.readings >= _MOST else margin
+    def wins(self) -> bool:
+        needed = _LIKELY if self.readings >= _MOST else _CLEAR
         return self.readings >= _FEWEST and self.errors_ahead > needed
 
 

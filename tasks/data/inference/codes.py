@@ -8,6 +8,7 @@ import numpy as np
 
 from evogrove.engine.forest.runtime.encoding import cell_text
 from evogrove.engine.forest.runtime.parsing import parse_number
+from evogrove.engine.text.wording import name_words
 
 _CODE_WORDS = {
     "zip",
@@ -31,7 +32,7 @@ def are_too_long(texts: list[str]) -> bool:
 def sign_of_codes(name: str, cells: np.ndarray, numbers: np.ndarray, most: int) -> str:
     """Say what shows that a column's whole `numbers` are up to `most` codes, or return ""."""
     low, high = int(numbers.min()), int(numbers.max())
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    words = name_words(name)
     last = "".join(words[-1:])
     named = last in _CODE_WORDS or (last == "code" and "of" not in words)
     one_width = 5 <= len(str(low)) == len(str(high)) <= 8

@@ -85,7 +85,7 @@ def _option(names: list[str]) -> str:
 
 def find_leaks(dataset: Dataset, keep: Collection[str | None]) -> list[Leak]:
     """Return the leaks in the rows of the task file, other than those that `keep` allows."""
-    y = dataset.target[: len(dataset.target) - dataset.test_rows]
+    y = dataset.target[: dataset.task_rows]
     if len(y) < MIN_ROWS or np.ptp(y) == 0:
         return []
     columns = [(c, dataset.inputs[c.name][: len(y)]) for c in dataset.schema.columns]

@@ -16,6 +16,7 @@ from evogrove.engine.forest.dataset.layouts import layout_of
 from evogrove.engine.forest.dataset.sampling import sample_rows
 from evogrove.engine.forest.dataset.schema import Dataset
 from evogrove.engine.forest.settings import NUMBER_METRICS
+from evogrove.engine.text.wording import name_words
 
 MAX_CLASSES = 1000
 _FEW, _MANY = 10, 30
@@ -46,7 +47,7 @@ def may_be_codes(values: np.ndarray) -> bool:
 
 def with_target_decided(dataset: Dataset) -> Dataset:
     """Take a data set whose target `may_be_codes` and is a number so far, and decide what it is."""
-    y = dataset.target[: len(dataset.target) - dataset.test_rows]
+    y = dataset.target[: dataset.task_rows]
     distinct, ranks, counts = np.unique(y, return_inverse=True, return_counts=True)
     signs = [_input_vote(dataset, distinct, ranks, counts), _frequency_vote(distinct, counts)]
     if not layout_of(dataset.schema).has_columns and len(distinct) <= _MANY:
@@ -97,10 +98,10 @@ def _read_as(dataset: Dataset, classes: bool, why: str) -> Dataset:
 
 def _name_vote(name: str) -> Vote:
     """Go by the last word that says anything, so that `store_count` is a count."""
-    for word in reversed(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)):
-        if _CODE_NAME.fullmatch(word.lower()):
+    for word in reversed(name_words(name)):
+        if _CODE_NAME.fullmatch(word):
             return -2, "its name suggests a code"
-        if _QUANTITY_NAME.fullmatch(word.lower()):
+        if _QUANTITY_NAME.fullmatch(word):
             return 2, "its name suggests a quantity"
     return 0, ""
 
@@ -191,14 +192,13 @@ def _features(dataset: Dataset, rows: np.ndarray) -> Iterator[np.ndarray]:
             steps = flat[np.ix_(rows, sample_rows(flat.shape[1], _MAX_STEPS))].T
             yield from steps[np.ptp(steps, axis=1) > 0]
         return
-    task_rows = len(dataset.target) - dataset.test_rows
     for column in dataset.schema.columns:
         if column.kind == "id" or dataset.inputs[column.name].ndim > 1:
             continue
         values = dataset.inputs[column.name][rows]
         _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
         # In a file sorted by its target, a row number would put any codes in order.
-        signs = ColumnSigns(column, dataset.inputs[column.name][:task_rows], np.empty(0))
+        signs = ColumnSigns(column, dataset.inputs[column.name][: dataset.task_rows], np.empty(0))
         if len(counts) == 1 or (len(counts) == len(rows) and signs.numbers_the_rows):
             continue
         if column.kind == "category":
